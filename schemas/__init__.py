@@ -1,0 +1,1 @@
+"""The shapes that cross the bus, and who may see them. Nothing here does I/O."""

@@ -1,0 +1,180 @@
+"""Every setting, with its default. `chiefbus.config` loads them."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    IPvAnyNetwork,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from schemas.names import BrainName, Name, SoulId, Surface
+
+MIB = 2**20
+HOUR = 3600
+DAY = 24 * HOUR
+
+Seconds = Annotated[float, Field(gt=0, le=3650 * DAY)]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Protocol = Literal["chat-completions", "messages", "responses", "gemini", "ollama", "echo"]
+
+
+def _url_of(*schemes: str) -> AfterValidator:
+    def check(url: str) -> str:
+        parts = urlsplit(url)
+        try:
+            valid = parts.scheme in schemes and (parts.hostname or parts.scheme == "unix") and parts.port != 0
+        except ValueError:  # its own message would quote the URL, which may hold a password
+            valid = False
+        if not valid:
+            raise ValueError("write a URL that starts with " + " or ".join(f"{scheme}://" for scheme in schemes))
+        return url
+
+    return AfterValidator(check)
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+class Household(Table):
+    name: Name = "home"
+    owner: Name = "dad"
+    owner_name: str = "Dad"
+    soul: SoulId = "pippa"
+    room_name: str = "Master Chief"
+    people: list[Name] = []
+    app_surfaces: list[Surface] = []
+
+    def has(self, person: str) -> bool:
+        return person == self.owner or person in self.people
+
+
+class Door(Table):
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    trusted: list[IPvAnyNetwork] = Field(["127.0.0.0/8", "::1/128"], validate_default=True)  # type: ignore[list-item]
+    verdict_seconds: Seconds = 5
+
+
+class Soul(Table):
+    prompt: str | None = None
+    prompt_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _has_one_prompt(self) -> Self:
+        if (self.prompt is None) == (self.prompt_file is None):
+            raise ValueError("set either prompt or prompt_file")
+        return self
+
+
+class BrainTable(Table):
+    """What is left unset comes from the preset of the same name, if there is one."""
+
+    protocol: Annotated[Protocol, AnyCase] | None = None
+    factory: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
+    base_url: Annotated[str, _url_of("http", "https")] | None = None
+    model: str | None = None
+    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    fallback: list[BrainName] = []
+    concurrency: PositiveInt | None = None
+    context_tokens: int | None = Field(None, ge=256)
+    max_output_tokens: PositiveInt | None = None
+    timeout_seconds: Seconds | None = None
+    options: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _has_one_kind(self) -> Self:
+        if self.protocol and self.factory:
+            raise ValueError("set either protocol or factory")
+        return self
+
+
+class Job(Table):
+    cron: str
+    timezone: str | None = None
+    command: list[str] | None = Field(None, min_length=1)
+    prompt: str | None = Field(None, pattern=r"\S")
+    brain: BrainName | None = None
+    timeout_seconds: Seconds = 300
+
+    @field_validator("cron")
+    @classmethod
+    def _is_a_schedule(cls, cron: str) -> str:
+        try:
+            next(CronSim(cron, datetime.now(UTC)))
+        except (CronSimError, StopIteration):
+            raise ValueError('write minute, hour, day, month and weekday, such as "30 6 * * *"') from None
+        return cron
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, zone: str) -> str:
+        try:
+            ZoneInfo(zone)
+        except (KeyError, ValueError, OSError):
+            raise ValueError('name a time zone, such as "Asia/Seoul"') from None
+        return zone
+
+    @model_validator(mode="after")
+    def _does_something(self) -> Self:
+        if not (self.command or self.prompt):
+            raise ValueError("set command, prompt or both")
+        return self
+
+
+class Limits(Table):
+    body_bytes: PositiveInt = 4 * MIB
+    upload_bytes: PositiveInt = 20 * MIB
+    reply_bytes: PositiveInt = 8 * MIB
+    attachments: PositiveInt = 20
+    lane_turns: PositiveInt = 1_000
+    waiting_turns: PositiveInt = 100_000
+    reports_per_minute: PositiveInt = 600
+    dead_letters: PositiveInt = 1_000
+    wait_seconds: Seconds = HOUR
+    call_seconds: Seconds = 600
+
+
+class Lifetimes(Table):
+    events_seconds: Seconds = HOUR
+    turn_seconds: Seconds = 7 * DAY
+    private_seconds: Seconds = DAY
+    upload_seconds: Seconds = DAY
+    session_seconds: Seconds = 30 * DAY
+
+
+class Workers(Table):
+    lease_seconds: Seconds = 6
+    drain_seconds: Seconds = 8
+    attempts: PositiveInt = 3
+    backoff_seconds: Seconds = 0.5
+    cooldown_seconds: Seconds = 30
+    unserved_seconds: Seconds = 120
+
+
+class Settings(Table):
+    redis_url: Annotated[str, _url_of("redis", "rediss", "unix")] | None = Field(None, repr=False)
+    data_dir: Path
+    config_dir: Path  # not a setting: the folder of the settings file, where relative paths start
+    default_brain: BrainName = "echo"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
+    household: Household = Household()
+    door: Door = Door()
+    souls: dict[SoulId, Soul] = {}
+    brains: dict[BrainName, BrainTable] = {}
+    jobs: dict[Name, Job] = {}
+    limits: Limits = Limits()
+    lifetimes: Lifetimes = Lifetimes()
+    workers: Workers = Workers()

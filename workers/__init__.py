@@ -1,0 +1,1 @@
+"""The processes behind the inbox: admission, brains, jobs and the sweep."""

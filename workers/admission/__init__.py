@@ -1,0 +1,1 @@
+"""Deciding what leaves the inbox: the gate, and the worker that applies it."""
