@@ -25,11 +25,12 @@ class Dialect:
     efforts: Mapping[str, tuple[Effort, ...]] = field(default_factory=dict)
     media_types: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     caches: bool = False  # takes the protocol's prompt caching field
-    lists_models: bool = True
+    cache_switch: tuple[str, ...] = ()  # responses: models whose automatic caching can be turned off
     system_as_item: bool = False  # responses: the system prompt leads `input`, in place of `instructions`
     summarizes: bool = False  # responses: reasoning is streamed only when a summary is asked for
     output_cap: str = "max_tokens"  # chat-completions: the field's name
     usage_unasked: bool = False  # chat-completions: has no `stream_options`
+    bare_images: bool = False  # chat-completions: base64 in place of a data URL
     thinking_switch: tuple[str, ...] = ()  # chat-completions: models whose reasoning is only on or off
 
     def accepts(self, media_type: str, model: str) -> bool:
@@ -43,8 +44,12 @@ class Dialect:
         return min(taken, key=lambda effort: abs(EFFORTS.index(effort) - EFFORTS.index(wanted)), default=None)
 
 
+def matches(model: str, *patterns: str) -> bool:
+    return any(fnmatchcase(model.lower(), pattern) for pattern in patterns)
+
+
 def _for_model(table: Mapping[str, tuple[T, ...]], model: str) -> tuple[T, ...]:
-    return next((values for pattern, values in table.items() if fnmatchcase(model.lower(), pattern)), ())
+    return next((values for pattern, values in table.items() if matches(model, pattern)), ())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +69,16 @@ CLAUDE_EFFORTS: Mapping[str, tuple[Effort, ...]] = {
     "claude-*-4-5*": (),
     "claude-*-4-6*": (*LOW_TO_HIGH, "max"),
     "claude-*": (*LOW_TO_HIGH, "xhigh", "max"),
+    "*": LOW_TO_HIGH,
+}
+CODEX_EFFORTS: Mapping[str, tuple[Effort, ...]] = {
+    "gpt-4*": (),
+    "*-codex*": LOW_TO_HIGH,
+    "gpt-5.1*": ("none", *LOW_TO_HIGH),
+    "gpt-5.[2-5]*": ("none", *LOW_TO_HIGH, "xhigh"),
+    "gpt-5.6*": ("none", *LOW_TO_HIGH, "xhigh", "max"),
+    "gpt-6*": (*LOW_TO_HIGH, "xhigh", "max"),
+    "*": LOW_TO_HIGH,
 }
 GEMINI = Dialect(
     efforts={
@@ -108,9 +123,10 @@ PRESETS: Mapping[str, Preset] = {
         context_tokens=200_000,
         max_output_tokens=32_000,
         dialect=Dialect(
-            efforts={"gpt-4*": (), "gpt-5.[2-9]*": (*LOW_TO_HIGH, "xhigh"), "gpt-6*": EFFORTS[2:], "*": LOW_TO_HIGH},
+            efforts=CODEX_EFFORTS,
             media_types={"*": (*IMAGES, PDF)},
             caches=True,
+            cache_switch=("gpt-5.6*", "gpt-6*"),
             summarizes=True,
         ),
     ),
@@ -153,8 +169,8 @@ PRESETS: Mapping[str, Preset] = {
         dialect=Dialect(
             efforts={"*": ("low", "high", "max")},
             thinking_switch=("glm-4*", "glm-5", "glm-5-*", "glm-5v*", "glm-5.1*"),
-            media_types={"glm-*[0-9]v*": PHOTOS},
-            lists_models=False,
+            media_types={"glm-*[0-9]v*": PHOTOS, "glm-5.3-flash*": PHOTOS},
+            bare_images=True,
             usage_unasked=True,
         ),
     ),

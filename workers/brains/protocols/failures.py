@@ -1,0 +1,166 @@
+"""What a provider's error means, and what to tell the user.
+
+A provider's message may quote the key or the turn. It is matched against here, and goes no further.
+"""
+
+import json
+import math
+import re
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+from enum import Enum, auto
+from typing import Any, Self
+
+from schemas.brains import (
+    BrainConfig,
+    BrainError,
+    ContextOverflowError,
+    PermanentError,
+    QuotaError,
+    RetryError,
+    SafetyError,
+    SetupError,
+)
+
+
+class Cause(Enum):
+    BUSY = auto()
+    UNREACHABLE = auto()
+    CUT = auto()
+    GARBLED = auto()
+    QUOTA = auto()
+    OVERFLOW = auto()
+    SAFETY = auto()
+    KEY = auto()
+    MODEL = auto()
+    ADDRESS = auto()
+    EFFORT = auto()
+    REJECTED = auto()
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+# Statuses mislead: a spent account is often a 429, a bad key a 400 and a refusal a 403. So wording is read first.
+WORDING = {
+    Cause.QUOTA: _any_of(
+        r"_spend_limit_|billing_error|credit balance is too low|API usage limits",  # Claude
+        r"insufficient_quota|credit_balance_exhausted|usage_limit_exceeded|billing_hard_limit",  # Codex
+        r"exceeded_current_quota|insufficient balance",  # Kimi
+        r"used all available credits|spending limit|run out of credits",  # Grok
+        r'"code": "?(1113|130[89]|131[013-9]|132[01])\b',  # GLM
+        r"PerDay|limit: 0(?![.\d]\d)|FAILED_PRECONDITION.{0,500}billing|billing.{0,500}FAILED_PRECONDITION",  # Gemini
+    ),
+    Cause.OVERFLOW: _any_of(
+        r"prompt is too long",  # Claude
+        r"context_length_exceeded|maximum context length",  # Codex, vLLM
+        r"exceeded model token limit|token length too long",  # Kimi
+        r"maximum prompt length",  # Grok
+        r'"code": "?1261\b',  # GLM
+        r"input token count|number of tokens allowed",  # Gemini
+        r"(longer than|exceeds) the (available )?context",  # Ollama, llama.cpp
+    ),
+    Cause.SAFETY: _any_of(
+        r"cyber_policy|bio_policy|policy_violation",  # Codex
+        r"content_filter",  # Kimi
+        r"Content violates|SAFETY_CHECK_TYPE_",  # Grok
+        r'"code": "?1301\b',  # GLM
+    ),
+    Cause.KEY: _any_of(r"authentication_error|invalid_api_key|incorrect.api.key|API_KEY_INVALID"),
+    Cause.MODEL: _any_of(r"model_not_found", r'"code": "?1211\b'),
+}
+ABOUT_EFFORT = _any_of(r"think|reasoning|effort")
+# An error inside a 200 has no status. These stand for a 400; any other may pass.
+INVALID = _any_of(r'"(invalid_\w+|permission_error|not_found_error|request_too_large)"|"code": "?121[04]\b')
+WAIT = _any_of(r'(?:"retryDelay": "|try again in )(\d+(?:\.\d+)?) ?(ms|s)')
+
+
+class Failure(Exception):
+    """A failed call, before it is put into words."""
+
+    def __init__(self, cause: Cause, status: int | None = None, retry_after: float | None = None) -> None:
+        super().__init__(cause.name)
+        self.cause, self.status, self.retry_after = cause, status, retry_after
+
+    @classmethod
+    def of_response(cls, status: int, headers: Mapping[str, str], body: bytes) -> Self:
+        text = body.decode(errors="replace")
+        text = re.sub(r'":\s*', '": ', text)  # the spacing that the patterns expect
+        cause = _by_wording(text) or _by_status(status, text, headers.get("x-should-retry"))
+        wait = _wait_in_headers(headers)
+        return cls(cause, status, _wait_in_body(text) if wait is None else wait)
+
+    @classmethod
+    def in_stream(cls, error: Any) -> Self:
+        text = json.dumps(error)[:65_536]
+        code = error.get("code") if isinstance(error, dict) else None
+        has_status = isinstance(code, int) and 400 <= code < 600
+        status = error["code"] if has_status else 400 if INVALID.search(text) else 500
+        return cls(_by_wording(text) or _by_status(status, text), retry_after=_wait_in_body(text))
+
+    def explain(self, config: BrainConfig, model: str, get_model: str) -> BrainError:
+        """`get_model` says how to come by a model that the server lacks."""
+        brain, table = f"Brain {config.name}", f"[brains.{config.name}]"
+        status = f" (HTTP {self.status})" if self.status else ""
+        passing = {
+            Cause.BUSY: f"{brain} is busy or failing{status}. Try again later.",
+            Cause.UNREACHABLE: f"{brain} cannot be reached. Check that its server runs, and base_url under {table}.",
+            Cause.CUT: f"{brain} stopped before the end of its reply. Try again.",
+            Cause.GARBLED: f"{brain} sent a reply that cannot be read. Check protocol and base_url under {table}.",
+        }
+        if self.cause in passing:
+            return RetryError(passing[self.cause], retry_after=self.retry_after)
+        if self.cause is Cause.MODEL:
+            # One turn's misspelt model must not cool the brain down for everyone.
+            kind = SetupError if model == config.model else PermanentError
+            return kind(f"{brain} has no model {model}{status}. {get_model}")
+        key = f"Set {config.api_key_env} to a valid key" if config.api_key_env else f"Set api_key_env under {table}"
+        lasting = {
+            Cause.QUOTA: QuotaError(f"{brain} has used up its quota{status}. Add credit, or wait for it to renew."),
+            Cause.OVERFLOW: ContextOverflowError(
+                f"The prompt is too long for brain {config.name}{status}. "
+                f"Send less, or set context_tokens under {table} to what the model takes."
+            ),
+            Cause.SAFETY: SafetyError(f"{brain} declined to answer on safety grounds{status}."),
+            Cause.KEY: SetupError(f"{brain} was denied access{status}. {key}, then restart its worker."),
+            Cause.ADDRESS: SetupError(f"{brain} is not at that address{status}. Check base_url under {table}."),
+        }
+        return lasting.get(self.cause) or PermanentError(
+            f"{brain} rejected the request{status}. Check the turn's model and attachments, and {table}."
+        )
+
+
+def _by_wording(text: str) -> Cause | None:
+    return next((cause for cause, wording in WORDING.items() if wording.search(text)), None)
+
+
+def _by_status(status: int, text: str, should_retry: str | None = None) -> Cause:
+    if should_retry == "true" or (should_retry != "false" and (status in (408, 409, 429) or status >= 500)):
+        return Cause.BUSY
+    if status in (401, 403):
+        return Cause.KEY
+    if status == 402:
+        return Cause.QUOTA
+    if status == 404 and "model" in text.lower():
+        return Cause.MODEL
+    if status in (404, 405) or status < 400:  # a redirect is not followed: it would carry the key elsewhere
+        return Cause.ADDRESS
+    return Cause.EFFORT if status < 429 and ABOUT_EFFORT.search(text) else Cause.REJECTED
+
+
+def _wait_in_headers(headers: Mapping[str, str]) -> float | None:
+    for name, per_second in ("retry-after-ms", 1000), ("retry-after", 1):
+        try:
+            if math.isfinite(wait := float(headers.get(name, "")) / per_second):
+                return max(wait, 0)
+        except ValueError:
+            continue
+    date = parsedate_tz(headers.get("retry-after", ""))
+    return max(mktime_tz(date) - time.time(), 0) if date else None
+
+
+def _wait_in_body(text: str) -> float | None:
+    match = WAIT.search(text)
+    return float(match[1]) / (1000 if match[2] == "ms" else 1) if match else None
