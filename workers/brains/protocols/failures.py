@@ -51,6 +51,7 @@ WORDING = {
         r"exceeded_current_quota|insufficient balance",  # Kimi
         r"used all available credits|spending limit|run out of credits",  # Grok
         r'"code": "?(1113|130[89]|131[013-9]|132[01])\b',  # GLM
+        r"reached your \w+ usage limit",  # Ollama's cloud
         r"PerDay|limit: 0(?![.\d]\d)|FAILED_PRECONDITION.{0,500}billing|billing.{0,500}FAILED_PRECONDITION",  # Gemini
     ),
     Cause.OVERFLOW: _any_of(
