@@ -118,15 +118,6 @@ async def test_a_brain_delivers_exactly_the_attachments_that_it_accepts(name, mo
     assert call.files == [file.data for file in taken] * 2
 
 
-async def test_a_remembered_attachment_that_is_turned_down_gives_way_to_its_name():
-    async with connected("claude") as (provider, brain):
-        provider.script(provider.vendor.error(400, "image exceeds 5 MB maximum"))
-        events = await ask(brain, history=[Message("user", "Look", [PHOTO]), Message("assistant", "Seen")])
-
-    assert text_of(events) == "Hello there."
-    assert (provider.calls[1].messages[0], provider.calls[1].files) == (("user", "Look\n\n[Attached: cat.png]"), [])
-
-
 async def test_an_ollama_model_without_vision_is_never_sent_an_image():
     async with connected("ollama", model="smol") as (provider, brain):
         with pytest.raises(PermanentError, match="cannot take images with the model smol"):
@@ -134,7 +125,7 @@ async def test_an_ollama_model_without_vision_is_never_sent_an_image():
         await ask(brain, history=[Message("user", "", [PHOTO]), Message("assistant", "Seen")])
 
     [call] = provider.calls
-    assert (call.messages[0], call.files) == (("user", "[Attached: cat.png]"), [])
+    assert (call.messages[0], call.files) == (("user", "[Attached earlier, not shown here: cat.png]"), [])
 
 
 async def test_ollama_is_told_its_context_and_not_to_cut():

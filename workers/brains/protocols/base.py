@@ -14,7 +14,6 @@ from workers.brains.presets import Dialect
 from workers.brains.protocols.endpoint import Endpoint
 from workers.brains.protocols.failures import Cause, Failure
 from workers.brains.protocols.framing import Json, JsonLines, ServerSentEvents
-from workers.brains.protocols.history import remembers_attachments, with_notes_for_attachments
 from workers.brains.protocols.reader import Reader
 
 CHECK_SECONDS = 15
@@ -78,7 +77,9 @@ class HttpBrain(Brain):
                                     yield piece
                     break
                 except Failure as failure:
-                    prompt = _plainer(prompt, failure)
+                    if not (failure.cause is Cause.EFFORT and failure.status and prompt.reasoning_effort):
+                        raise
+                    prompt = replace(prompt, reasoning_effort=None)  # no table of efforts can know every model
             for last in reader.read_last(framing.flush()):
                 yield last
 
@@ -128,15 +129,6 @@ async def _linger(chunks: AsyncIterator[bytes]) -> bytes | None:
             return await anext(chunks, None)
     except (httpx.TransportError, TimeoutError):
         return None
-
-
-def _plainer(prompt: Prompt, failure: Failure) -> Prompt:
-    """A request that was turned down whole is sent again without what the turn can do without."""
-    if failure.status and failure.cause is Cause.EFFORT and prompt.reasoning_effort:
-        return replace(prompt, reasoning_effort=None)
-    if failure.status and failure.cause is Cause.REJECTED and remembers_attachments(prompt):
-        return with_notes_for_attachments(prompt)
-    raise failure
 
 
 def _merged(body: Json, options: Mapping[str, Any]) -> Json:

@@ -30,10 +30,7 @@ def remembers_attachments(prompt: Prompt) -> bool:
 
 def with_notes_for_attachments(prompt: Prompt) -> Prompt:
     """The history's attachments give way to their names. The turn's own stay."""
-    history = [
-        Message(message.role, _paragraphs(message.text, *(f"[Attached: {file.name}]" for file in message.attachments)))
-        for message in prompt.history
-    ]
+    history = [Message(each.role, _paragraphs(each.text, *map(_note, each.attachments))) for each in prompt.history]
     return replace(prompt, history=history)
 
 
@@ -43,6 +40,10 @@ def base64(attachment: Attachment) -> str:
 
 def data_url(attachment: Attachment) -> str:
     return f"data:{attachment.media_type};base64,{base64(attachment)}"
+
+
+def _note(attachment: Attachment) -> str:
+    return f"[Attached earlier, not shown here: {attachment.name}]"
 
 
 def _paragraphs(*texts: str) -> str:
