@@ -64,7 +64,7 @@ class Household(Table):
 class Door(Table):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
-    trusted: list[IPvAnyNetwork] = Field(["127.0.0.0/8", "::1/128"], validate_default=True)  # type: ignore[list-item]
+    trusted: list[IPvAnyNetwork] = Field(["127.0.0.0/8", "::1/128"], validate_default=True)
     verdict_seconds: Seconds = 5
 
 

@@ -1,0 +1,53 @@
+"""One household's bus, as a process holds it."""
+
+from typing import Self
+
+from bus.bell import Bell
+from bus.conversations import Conversations
+from bus.credentials import Credentials
+from bus.dead import DeadLetters
+from bus.errors import BusError
+from bus.inbox import Inbox
+from bus.lanes import Lanes
+from bus.link import Link, Pools
+from bus.roster import Roster
+from bus.turns import Turns
+from bus.uploads import Uploads
+from schemas.settings import Settings
+
+FORMAT = 1
+
+
+class Bus:
+    """Connections open at their first use, and again after every outage."""
+
+    def __init__(self, settings: Settings, pools: Pools) -> None:
+        self.settings = settings
+        self.link = link = Link(settings, pools)
+        self.turn_bell = Bell(link, link.keys.turn_bell)
+        self.work_bell = Bell(link, link.keys.work_bell)
+        self.inbox = Inbox(link, self.turn_bell)
+        self.lanes = Lanes(link)
+        self.conversations = Conversations(link)
+        self.turns = Turns(link, self.conversations)
+        self.uploads = Uploads(link)
+        self.dead = DeadLetters(link, self.inbox)
+        self.credentials = Credentials(link)
+        self.roster = Roster(link)
+
+    async def prepare(self) -> None:
+        """Sets up an empty Redis, and refuses data that this version cannot read."""
+        stored = (await self.link.run("open", format=str(FORMAT))).decode()
+        if stored != str(FORMAT):
+            raise BusError(
+                f"The household {self.settings.household.name} is stored in format {stored}, "
+                f"and this chiefbus reads format {FORMAT}. Upgrade chiefbus."
+            )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.turn_bell.close()
+        await self.work_bell.close()
+        await self.link.close()

@@ -1,0 +1,47 @@
+"""Dead letters: failed turns, and inbox entries that did not validate."""
+
+import asyncio
+
+from bus.inbox import Inbox
+from bus.link import Link
+from schemas.envelopes import TurnEnvelope
+from schemas.names import new_id
+from schemas.records import DeadLetter
+
+
+class DeadLetters:
+    def __init__(self, link: Link, inbox: Inbox) -> None:
+        self._link = link
+        self._keys = link.keys
+        self._inbox = inbox
+
+    async def count(self) -> int:
+        return int(await self._link.send("ZCOUNT", self._keys.dead, await self._link.now() * 1000, "+inf"))
+
+    async def latest(self) -> list[DeadLetter]:
+        ids = await self._link.send("ZREVRANGE", self._keys.dead, 0, -1)
+        letters = await asyncio.gather(*(self.get(id.decode()) for id in ids))
+        return [letter for letter in letters if letter]
+
+    async def get(self, letter_id: str) -> DeadLetter | None:
+        about = await self._link.send("HGET", self._keys.letter + letter_id, "about")
+        return DeadLetter.model_validate_json(about) if about else None
+
+    async def envelope(self, letter_id: str) -> TurnEnvelope | None:
+        """A failed turn's words. An invalid entry has none."""
+        stored = await self._link.bulk.send("HGET", self._keys.letter + letter_id, "envelope")
+        return TurnEnvelope.model_validate_json(stored) if stored else None
+
+    async def retry(self, letter_id: str) -> str | None:
+        """Swaps the letter for a new turn in the inbox, and returns its id. None if there is nothing to retry."""
+        if not (envelope := await self.envelope(letter_id)):
+            return None
+        envelope.id = new_id()
+        return envelope.id if await self._inbox.submit_turn(envelope, letter=letter_id) else None
+
+    async def purge(self, letter_id: str) -> bool:
+        removed, _ = await asyncio.gather(
+            self._link.send("UNLINK", self._keys.letter + letter_id),
+            self._link.send("ZREM", self._keys.dead, letter_id),
+        )
+        return bool(removed)

@@ -1,0 +1,34 @@
+"""How Redis fails, and how to outlast it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class BusError(Exception):
+    """Redis cannot serve this. The message is fit for a user: it holds no words of a turn and no password."""
+
+
+class BusUnavailableError(BusError):
+    """Redis is away. What was sent may or may not have been carried out."""
+
+
+class BusFullError(BusUnavailableError):
+    """Redis is at `maxmemory`, and refused new work."""
+
+
+class BusAccessError(BusUnavailableError):
+    """Redis turned the password down."""
+
+
+async def persistently(call: Callable[[], Awaitable[T]]) -> T:
+    """Repeats a call until Redis answers it. The call must be safe to repeat."""
+    pause = 0.02
+    while True:
+        try:
+            return await call()
+        except BusUnavailableError:
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 0.5)

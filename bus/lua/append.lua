@@ -1,0 +1,17 @@
+-- Add a running turn's next events. Sending the same ones twice adds nothing.
+-- Call     turn, token, position (how many events came before), events, speaks (whether any is text)
+-- Returns  "held" | "cancelled" (written, but the worker should stop) | "lost"
+-- include turns
+
+even_when_full()
+
+return each(function(call)
+  local turn = leased_turn(call)
+  if not turn then return "lost" end
+  if redis.call("LLEN", key.events .. turn.id) == call.position then
+    call_with_many("RPUSH", key.events .. turn.id, call.events)
+    ring(key.turn_bell, turn.id)
+    if note_first_text(turn, call) then save_turn(turn) end
+  end
+  return turn.cancel and "cancelled" or "held"
+end)

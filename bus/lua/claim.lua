@@ -1,0 +1,67 @@
+-- Lease ready turns of one brain to a worker, each with the history that its prompt may use.
+-- Call     brain, token, slots, automated (how many of the slots automated turns get first),
+--          suspect (whether it may take one), history (a weight)
+-- Returns  an AdmittedTurn as JSON for each
+-- include conversations finish
+
+-- The window's start moves a quarter of the budget at a time, so that most prompts begin as the last one did.
+local function recent_rows(conversation, budget)
+  if not conversation.last_reply then return "" end
+  local step = math.ceil(budget / 4)
+  local start = math.ceil((conversation.weight - budget) / step) * step
+  local numbers = {}
+  for _, user_row in ipairs(redis.call("ZRANGEBYSCORE", key.pairs .. conversation.id, start, "+inf")) do
+    numbers[#numbers + 1] = user_row
+    numbers[#numbers + 1] = tostring(user_row + 1)
+  end
+  if #numbers == 0 then numbers = { conversation.last_reply - 1, conversation.last_reply } end
+  return table.concat(redis.call("HMGET", key.rows .. conversation.id, unpack(numbers)), ",")
+end
+
+local function lease(turn, call)
+  stop_waiting(turn)
+  set_timer("lease", turn.id, now() + settings.lease_millis)
+  local position = turn.started_at and redis.call("LLEN", key.events .. turn.id)
+    or emit(turn, "started", '{"turn_id":"' .. turn.id .. '","brain":"' .. turn.brain .. '"}')
+  turn.state, turn.token, turn.started_at = "running", call.token, now()
+  local record = cjson.encode(turn)
+  redis.call("SET", key.turn .. turn.id, record)
+
+  local conversation = load_conversation(turn.conversation)
+  local reports = conversation.id == ROOM and redis.call("LRANGE", key.reports, 0, -1) or {}
+  return table.concat({
+    string.sub(record, 1, -2),
+    ',"position":', position,
+    ',"suspect":', tostring(is_suspect(turn)),
+    ',"titled":', tostring(conversation.id == ROOM or conversation.title ~= nil),
+    ',"envelope":', redis.call("GET", key.envelope .. turn.id),
+    ',"history":[', recent_rows(conversation, call.history),
+    '],"reports":[', table.concat(reports, ","), "]}",
+  })
+end
+
+even_when_full()
+
+return each(function(call)
+  local claimed = {}
+  local function take(queue, most)
+    most = math.min(most, call.slots - #claimed)
+    if most <= 0 then return end
+    for _, id in ipairs(redis.call("LPOP", key.ready .. call.brain .. ":" .. queue, most) or {}) do
+      local turn = load_turn(id)
+      if is_stale(turn) then
+        turn.popped = true
+        expire(turn)
+        ring(key.work_bell, call.brain) -- its slot is still free
+      else
+        claimed[#claimed + 1] = lease(turn, call)
+      end
+    end
+  end
+
+  take("suspects", call.suspect and 1 or 0)
+  take("automated", call.automated)
+  take("people", call.slots)
+  take("automated", call.slots)
+  return claimed
+end)

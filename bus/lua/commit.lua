@@ -1,0 +1,50 @@
+-- Store a turn whole: its user row, its reply and its origin's doorway. Then end it.
+-- Call     turn, token, state, events and speaks (as for append), user, reply, doorway (rows as JSON),
+--          weight, title, line (for its report), attachments, input_tokens, output_tokens
+-- Returns  "stored" | "lost"
+-- include conversations uploads finish
+
+local function leave_doorway(turn, call, room_message_id)
+  local origin = load_conversation(turn.origin)
+  if not origin then return end -- deleted while the turn ran
+  local number, row = next_row(origin, call.doorway, "room_message_id", room_message_id)
+  redis.call("HSET", key.rows .. origin.id, number, row)
+  if turn.digest then index_rows(origin, turn.digest, number) end
+  touch_conversation(origin)
+end
+
+local function end_cooldown(name)
+  local brain = roster().brains[name]
+  if brain and brain.cooldown then
+    brain.cooldown = nil
+    save_roster()
+  end
+end
+
+even_when_full()
+
+return each(function(call)
+  local turn = leased_turn(call)
+  if not turn then return "lost" end
+
+  local conversation = load_conversation(turn.conversation)
+  local parent = conversation.last_reply and row_id(conversation, conversation.last_reply)
+  local user_number, user = next_row(conversation, call.user, "parent_id", parent)
+  local user_id = row_id(conversation, user_number)
+  local reply_number, reply = next_row(conversation, call.reply, "parent_id", user_id)
+  redis.call("HSET", key.rows .. conversation.id, user_number, user, reply_number, reply)
+  index_pair(conversation, user_number, call.weight)
+  if turn.digest then index_rows(conversation, turn.digest, user_number .. " " .. reply_number) end
+  conversation.title = conversation.title or call.title
+  touch_conversation(conversation)
+  if turn.origin then leave_doorway(turn, call, user_id) end
+  for _, id in ipairs(call.attachments or {}) do keep_upload(id) end
+
+  call_with_many("RPUSH", key.events .. turn.id, call.events)
+  note_first_text(turn, call)
+  if call.input_tokens then count("tokens", "input", turn.brain, call.input_tokens) end
+  if call.output_tokens then count("tokens", "output", turn.brain, call.output_tokens) end
+  if call.state == "done" then end_cooldown(turn.brain) end
+  finish(turn, call.state, { row = reply, number = reply_number, line = call.line })
+  return "stored"
+end)

@@ -1,0 +1,15 @@
+-- Make a conversation, unless one holds its client id.
+-- Call     conversation, watched (whether its maker is at the owner's screen)
+-- Returns  {the holder of the client id, quiet}
+-- include conversations
+
+return each(function(call)
+  local conversation, quiet = call.conversation, redis.call("GET", key.quiet)
+  local holder = redis.call("GET", key.client .. conversation.client_id)
+  if holder then return { redis.call("GET", key.conversation .. holder), quiet } end
+
+  -- What the owner starts in Quiet Mode, he started knowing that it is seen.
+  if quiet and call.watched then conversation.screen_safe = true end
+  redis.call("SET", key.client .. conversation.client_id, conversation.id)
+  return { touch_conversation(begin_conversation(conversation)), quiet }
+end)

@@ -1,0 +1,10 @@
+-- Delete a conversation and cancel its turns. The room is emptied instead.
+-- Call     id
+-- include erase
+
+even_when_full()
+
+return each(function(call)
+  local conversation = load_conversation(call.id)
+  if conversation then erase_conversation(conversation) end
+end)

@@ -1,0 +1,41 @@
+-- The verdict on a report.
+-- include conversations
+
+local function earlier_report(digest)
+  local number = digest and redis.call("HGET", key.index .. ROOM, "report:" .. digest)
+  local row = number and redis.call("HGET", key.rows .. ROOM, number)
+  if row and cjson.decode(row).created_at > iso(math.max(now() - settings.turn_millis, 0)) then return number end
+end
+
+local function over_rate()
+  local reports = redis.call("INCR", key.report_rate)
+  if reports == 1 then redis.call("EXPIRE", key.report_rate, 60) end
+  if reports <= settings.reports_per_minute then return nil end
+  local detail = "Over " .. settings.reports_per_minute .. " reports a minute (limits.reports_per_minute)"
+  return { status = 429, code = "too_many_reports", detail = detail }
+end
+
+local function store_report(verdict)
+  local room = load_conversation(ROOM)
+  local number, row = next_row(room, verdict.row)
+  redis.call("HSET", key.rows .. ROOM, number, row)
+  if verdict.digest then redis.call("HSET", key.index .. ROOM, "report:" .. verdict.digest, number) end
+  remember_report(row)
+  touch_conversation(room)
+  count("reports", verdict.status)
+  return number
+end
+
+local function admit_report(verdict)
+  local refused = verdict.refusal
+  local earlier = not refused and earlier_report(verdict.digest)
+  if not refused and not earlier and not verdict.outcome then refused = over_rate() end
+
+  local receipt = refused or { row = tonumber(earlier or store_report(verdict)) }
+  if refused then count("refusals", refused.code) end
+  if verdict.receipt then
+    redis.call("SET", key.receipt .. verdict.receipt, cjson.encode(receipt), "EX", 60)
+    ring(key.turn_bell, verdict.receipt)
+  end
+  return refused and refused.code or earlier and "resent" or "admitted"
+end

@@ -1,0 +1,115 @@
+-- The verdict on a turn. What the gate cannot know without a race is checked here.
+-- include conversations uploads finish
+
+local backlog = once(function() return { turns = waiting_in_all() } end)
+
+local function refusal(status, code, detail)
+  return { status = status, code = code, detail = detail }
+end
+
+local function served_lately(name)
+  return served_within(name, settings.served_millis)
+end
+
+local function lane_is_full(conversation_id)
+  local lane = key.lane .. conversation_id
+  local length = redis.call("LLEN", lane)
+  if length ~= settings.lane_turns then return length > settings.lane_turns end
+  return load_turn(redis.call("LINDEX", lane, 0)).state ~= "running"
+end
+
+local function late_refusal(turn, verdict, advice)
+  if not served_lately(turn.brain) and not find_fallback(turn, served_lately) then
+    return refusal(503, "brain_unavailable", advice)
+  end
+  if verdict.late_refusal then return verdict.late_refusal end
+  for _, id in ipairs(verdict.attachments or {}) do
+    if redis.call("EXISTS", key.upload .. id) == 0 then
+      return refusal(404, "attachment_not_found", "attachment not found")
+    end
+  end
+  if lane_is_full(verdict.conversation) then
+    return refusal(429, "lane_full", settings.lane_turns .. " turns already wait in this conversation (limits.lane_turns)")
+  end
+  if backlog().turns >= settings.waiting_turns then
+    return refusal(429, "queue_full", settings.waiting_turns .. " turns already wait (limits.waiting_turns)")
+  end
+end
+
+local function chain(record, conversation)
+  record.previous, conversation.last_turn = conversation.last_turn, record.id
+end
+
+local function become_alias(turn, first)
+  local alias, conversation = { id = turn.id, alias = first.id }, load_conversation(first.conversation)
+  chain(alias, conversation)
+  save_conversation(conversation)
+  redis.call("SET", key.turn .. turn.id, cjson.encode(alias), "PX", settings.turn_millis)
+  ring(key.turn_bell, turn.id)
+end
+
+-- The turn that holds this one's request id, while its conversation lasts.
+local function first_sending(turn)
+  local id = turn.request and redis.call("GET", key.request .. turn.request)
+  local first = id and load_turn(id)
+  if first and redis.call("EXISTS", key.conversation .. first.conversation) == 1 then return first end
+end
+
+local function join_lane(turn, verdict)
+  local conversation = verdict.create and begin_conversation(verdict.create) or load_conversation(verdict.conversation)
+  turn.state, turn.conversation, turn.private = "admitted", conversation.id, conversation.private or nil
+  turn.admitted_at, turn.waiting_since = now(), turn.queued_at
+  if not served_lately(turn.brain) then -- every waiting turn waits for a brain on the roster
+    turn.brain, turn.fallback = find_fallback(turn, served_lately)
+  end
+  chain(turn, conversation)
+  if verdict.create then touch_conversation(conversation) else save_conversation(conversation) end
+
+  for _, id in ipairs(verdict.attachments or {}) do bind_upload(id, conversation.id) end
+  if turn.request then
+    redis.call("SET", key.request .. turn.request, turn.id, "PX", settings.turn_millis)
+    redis.call("HSET", key.index .. conversation.id, "turn:" .. turn.digest, turn.id)
+    if turn.origin then redis.call("HSET", key.index .. turn.origin, "turn:" .. turn.digest, turn.id) end
+  end
+  redis.call("SET", key.envelope .. turn.id, verdict.envelope)
+  save_turn(turn)
+  start_waiting(turn)
+  emit(turn, "accepted",
+    '{"turn_id":"' .. turn.id .. '","conversation_id":"' .. conversation.id .. '","brain":"' .. turn.brain .. '"}')
+  backlog().turns = backlog().turns + 1
+  if redis.call("RPUSH", key.lane .. conversation.id, turn.id) == 1 then make_ready(turn) end
+end
+
+-- Whether an entry may use its turn id: the id is new, or was reserved for this very entry.
+local function owns_id(id, entry)
+  local known = load_turn(id)
+  return not known or (known.state == "queued" and known.entry == entry), known
+end
+
+local function admit_turn(verdict, brains)
+  local turn = verdict.turn
+  if not owns_id(turn.id, verdict.entry) then return "id_in_use" end
+
+  local refused = verdict.refusal
+  local first = not refused and first_sending(turn)
+  if first and first.fingerprint == turn.fingerprint then
+    become_alias(turn, first)
+    return "resent"
+  elseif first then
+    refused = refusal(422, "request_id_reused", "This external_request_id was already used with another body")
+  end
+
+  if refused then
+    turn.report = nil -- it never began, so it has no outcome
+  else
+    local brain = brains[turn.brain]
+    turn.fallback = not verdict.private and (brain.fallback or (roster().brains[turn.brain] or {}).fallback) or nil
+    refused = late_refusal(turn, verdict, brain.advice)
+  end
+  if refused then
+    finish(turn, "refused", refused)
+    return refused.code
+  end
+  join_lane(turn, verdict)
+  return "admitted"
+end

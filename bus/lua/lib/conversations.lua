@@ -1,0 +1,64 @@
+-- Conversation records and their rows.
+-- include timestamp
+
+local function begin_conversation(conversation)
+  conversation.created_at = conversation.created_at or timestamp()
+  conversation.updated_at = conversation.updated_at or conversation.created_at
+  conversation.first_row, conversation.last_row, conversation.weight = 1, 0, 0
+  return conversation
+end
+
+-- The room always exists. Its owner and soul come from the settings, not from its record.
+local function load_conversation(id)
+  local conversation = load_record(key.conversation .. id)
+  if not conversation and id == ROOM then return begin_conversation({ id = ROOM }) end
+  return conversation
+end
+
+local function save_conversation(conversation)
+  local json = cjson.encode(conversation)
+  redis.call("SET", key.conversation .. conversation.id, json)
+  if conversation.private then set_timer("private", conversation.id, now() + settings.private_millis) end
+  return json
+end
+
+local touches = 0
+
+-- Saves it as the latest in the list.
+local function touch_conversation(conversation)
+  conversation.updated_at = timestamp()
+  touches = touches + 1 -- distinct scores let a page end anywhere
+  if not conversation.private then score_later(key.conversations, conversation.id, now_micros() + touches) end
+  return save_conversation(conversation)
+end
+
+local function row_id(conversation, number)
+  return conversation.id .. "." .. number
+end
+
+-- Numbers a row, which arrives as JSON without its id and time. `link` is a further member, such as its parent.
+local function next_row(conversation, json, link, target)
+  conversation.last_row = conversation.last_row + 1
+  local head = '{"id":"' .. row_id(conversation, conversation.last_row) .. '","created_at":"' .. timestamp() .. '",'
+  if target then head = head .. '"' .. link .. '":"' .. target .. '",' end
+  return conversation.last_row, head .. string.sub(json, 2)
+end
+
+-- Lets rows be found by the digest of their request id. One id may be used with several brains.
+local function index_rows(conversation, digest, numbers)
+  local index, field = key.index .. conversation.id, "rows:" .. digest
+  local earlier = redis.call("HGET", index, field)
+  redis.call("HSET", index, field, earlier and earlier .. " " .. numbers or numbers)
+end
+
+-- Lets a prompt read the latest pairs by weight, whatever other rows lie between them.
+local function index_pair(conversation, user_row, weight)
+  redis.call("ZADD", key.pairs .. conversation.id, conversation.weight, user_row)
+  conversation.weight = conversation.weight + weight
+  conversation.last_reply = user_row + 1
+end
+
+local function remember_report(row)
+  redis.call("RPUSH", key.reports, row)
+  redis.call("LTRIM", key.reports, -settings.prompt_reports, -1)
+end

@@ -1,0 +1,29 @@
+-- Which brains have workers, and which are cooling down.
+
+local roster = once(function()
+  return load_record(key.roster) or { workers = {}, brains = {} }
+end)
+
+local function save_roster()
+  later.hooks.roster = function() redis.call("SET", key.roster, cjson.encode(roster())) end
+end
+
+local function served_within(name, millis)
+  local brain = roster().brains[name]
+  return brain ~= nil and now() - brain.seen_at <= millis
+end
+
+local function is_served(name)
+  return served_within(name, settings.unserved_millis)
+end
+
+local function is_cooling(name)
+  local cooldown = (roster().brains[name] or {}).cooldown
+  return cooldown ~= nil and cooldown.ends_at > now()
+end
+
+local function waiting_in_all()
+  local total = 0
+  for name in pairs(roster().brains) do total = total + redis.call("ZCARD", key.waiting .. name) end
+  return total
+end

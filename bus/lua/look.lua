@@ -1,0 +1,26 @@
+-- Read a turn's events after a position, with what it takes to judge who may see them.
+-- Call     turn, after, most, epoch (at which the caller last judged)
+-- Returns  {events} while there are events and the epoch stands; nil if the turn is gone; else
+--          {events, epoch, quiet, turn, conversation, reply}
+-- include turns
+
+local epoch, quiet = unpack(redis.call("MGET", key.epoch, key.quiet))
+epoch = epoch or "0"
+
+local function events_of(id, call)
+  if call.most == 0 then return {} end
+  return redis.call("LRANGE", key.events .. id, call.after, call.after + call.most - 1)
+end
+
+return each(function(call)
+  if call.epoch == epoch then
+    local events = events_of(call.turn, call)
+    if #events > 0 then return { events } end
+  end
+  local turn, json = resolve_turn(call.turn)
+  if not turn then return nil end
+  local conversation = turn.conversation and redis.call("GET", key.conversation .. turn.conversation)
+  local reply = turn.reply and redis.call("HGET", key.rows .. turn.conversation, turn.reply)
+  if turn.reply and not reply then return nil end -- its rows were erased, and its record is about to be
+  return { events_of(turn.id, call), epoch, quiet, json, conversation or false, reply or false }
+end)

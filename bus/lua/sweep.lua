@@ -1,0 +1,96 @@
+-- A process's heartbeat, and the timers that have come due: leases, waits, private expiry and erasures.
+-- Call     workers (id -> what it is), brains (name -> fallback), leaving
+-- Returns  {milliseconds until the next timer, the ids of the turns taken from their workers}
+-- include erase review
+
+local function sign_in(call)
+  local workers, brains = roster().workers, roster().brains
+  for id, worker in pairs(workers) do
+    if now() - worker.seen_at > settings.lease_millis then workers[id] = nil end
+  end
+  for id, worker in pairs(call.workers) do
+    worker.seen_at = now()
+    workers[id] = not call.leaving and worker or nil
+  end
+  for name, served in pairs(call.brains) do
+    brains[name] = brains[name] or {}
+    brains[name].seen_at, brains[name].fallback = now(), served.fallback
+  end
+end
+
+-- A gap between sweeps means that Redis was away, and that living workers could not renew. They get a lease to do so.
+local function in_grace()
+  local state = roster()
+  if now() - (state.swept_at or now()) > settings.lease_millis / 2 then
+    state.grace_until = now() + settings.lease_millis
+  end
+  state.swept_at = now()
+  return now() < (state.grace_until or 0)
+end
+
+local function reclaim(turn)
+  if turn.cancel then return finish(turn, "cancelled", CANCELLED) end
+  turn.crashes = (turn.crashes or 0) + 1
+  -- A suspect runs with no other suspect in its process, so these crashes are the ones that point at it.
+  if turn.crashes >= settings.suspect_crashes + settings.suspect_strikes then
+    local detail = "Workers died " .. turn.crashes .. " times while running this turn"
+    return finish(turn, "failed", { code = "worker_crashed", detail = detail })
+  end
+  requeue(turn, true)
+  make_ready(turn, not is_suspect(turn))
+end
+
+local function expire_private(id)
+  local conversation = load_conversation(id)
+  -- One with open turns is in use, and the last of them sets its timer again.
+  if conversation and redis.call("EXISTS", key.lane .. id) == 0 then erase_conversation(conversation) end
+end
+
+local function take_sample()
+  local minute = math.floor(now() / 60000)
+  if roster().sampled == minute then return end
+  roster().sampled = minute
+  local totals, fields = {}, redis.call("HGETALL", key.counters)
+  for i = 1, #fields, 2 do
+    local name = string.match(fields[i], "^(.*):")
+    totals[name] = (totals[name] or 0) + fields[i + 1]
+  end
+  redis.call("RPUSH", key.samples, cjson.encode({ at = now(), waiting = waiting_in_all(), totals = totals }))
+  redis.call("LTRIM", key.samples, -1441, -1)
+end
+
+even_when_full()
+
+return each(function(call)
+  sign_in(call)
+  local grace, reclaimed = in_grace(), {}
+  take_sample()
+  save_roster()
+
+  local timers, wait = redis.call("ZRANGE", key.timers, 0, 99, "WITHSCORES"), settings.lease_millis
+  for i = 1, #timers, 2 do
+    wait = tonumber(timers[i + 1]) - now()
+    if wait > 0 then break end
+    redis.call("ZREM", key.timers, timers[i])
+    local kind, id = string.match(timers[i], "^(.-):(.*)$")
+    -- An earlier timer of this run may have set this one anew.
+    if (later.sets[key.timers] or {})[timers[i]] == nil then
+      if kind == "lease" and grace then
+        set_timer(kind, id, roster().grace_until)
+      elseif kind == "lease" then
+        reclaim((load_turn(id)))
+        reclaimed[#reclaimed + 1] = id
+      elseif kind == "brain" then
+        review_brain(id, grace)
+      elseif kind == "private" then
+        expire_private(id)
+      elseif kind == "erase" then
+        erase_turns(id)
+      end
+    end
+  end
+  for _, due in pairs(later.sets[key.timers] or {}) do
+    if due then wait = math.min(wait, due - now()) end
+  end
+  return { math.max(wait, 0), reclaimed }
+end)

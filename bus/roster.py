@@ -1,0 +1,82 @@
+"""Which workers live and which brains they serve. The sweep keeps it, along with time."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import BaseModel
+
+from bus.link import Link, present
+
+Role = Literal["admission", "brain", "jobs"]
+
+
+class Slots(BaseModel):
+    running: int
+    concurrency: int
+
+
+class WorkerCard(BaseModel):
+    """What a worker says of itself at each heartbeat."""
+
+    role: Role
+    host: str
+    pid: int
+    brains: dict[str, Slots] = {}
+    seen_at: int = 0
+
+
+class Cooldown(BaseModel):
+    reason: str
+    ends_at: int
+
+
+class BrainCard(BaseModel):
+    seen_at: int
+    cooldown: Cooldown | None = None
+
+
+class Roll(BaseModel):
+    """The living workers, and every brain that has ever had one. Times are milliseconds on Redis's clock."""
+
+    now: int = 0
+    workers: dict[str, WorkerCard] = {}
+    brains: dict[str, BrainCard] = {}
+
+    def in_role(self, role: Role) -> list[WorkerCard]:
+        return [worker for worker in self.workers.values() if worker.role == role]
+
+    def serving(self, brain: str) -> list[WorkerCard]:
+        return [worker for worker in self.workers.values() if brain in worker.brains]
+
+
+class Roster:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def read(self) -> Roll:
+        stored = await self._link.send("GET", self._link.keys.roster)
+        roll = Roll.model_validate_json(stored or "{}")
+        roll.now = int(await self._link.now() * 1000)
+        oldest = roll.now - self._link.settings.workers.lease_seconds * 1000
+        roll.workers = {id: worker for id, worker in roll.workers.items() if worker.seen_at >= oldest}
+        for brain in roll.brains.values():
+            if brain.cooldown and brain.cooldown.ends_at <= roll.now:
+                brain.cooldown = None
+        return roll
+
+    async def sweep(self, workers: Mapping[str, WorkerCard], *, leaving: bool = False) -> tuple[float, list[str]]:
+        """Signs the workers in and fires what is due. Returns the seconds to the next timer, and reclaimed turns."""
+        wait, reclaimed = await self._link.run(
+            "sweep",
+            workers=workers,
+            brains={
+                name: present(fallback=self.fallback_of(name)) for worker in workers.values() for name in worker.brains
+            },
+            leaving=leaving,
+        )
+        return wait / 1000, [turn.decode() for turn in reclaimed]
+
+    def fallback_of(self, brain: str) -> str | None:
+        """In the form that scripts take."""
+        table = self._link.settings.brains.get(brain)
+        return " ".join(name for name in table.fallback if name != brain) or None if table else None

@@ -1,0 +1,28 @@
+"""Uploaded files. They live in Redis, so that every worker on every machine can read them."""
+
+from collections.abc import Collection
+
+from bus.link import Link
+from bus.scripts import millis
+from schemas.records import Upload
+
+
+class Uploads:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._keys = link.keys
+
+    async def put(self, upload: Upload, data: bytes) -> None:
+        lifetime = millis(self._link.settings.lifetimes.upload_seconds)
+        # The bytes go first and last a little longer, so that a record never stands without them.
+        await self._link.bulk.send("SET", self._keys.blob + upload.id, data, "PX", lifetime + 1000)
+        await self._link.send("SET", self._keys.upload + upload.id, upload.model_dump_json(), "PX", lifetime)
+
+    async def records(self, ids: Collection[str]) -> dict[str, Upload]:
+        stored = await self._link.send("MGET", *(self._keys.upload + id for id in ids)) if ids else []
+        uploads = (Upload.model_validate_json(record) for record in stored if record)
+        return {upload.id: upload for upload in uploads}
+
+    async def data(self, upload_id: str) -> bytes | None:
+        data: bytes | None = await self._link.bulk.send("GET", self._keys.blob + upload_id)
+        return data

@@ -1,0 +1,127 @@
+"""What callers send: turns, reports and changes to a conversation."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
+
+from schemas.brains import Effort
+from schemas.names import ClientId, Label, Name, SoulId, Surface
+
+MAX_DEPTH = 64
+MAX_LINE = 280
+_BREAK_OR_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
+
+Title = Annotated[str, StringConstraints(max_length=200)]
+
+
+class Request(BaseModel):
+    """Strict, so that a misspelt `automated` never passes as a person. `null` means absent."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, data: Any) -> Any:
+        if isinstance(data, dict) and None in data.values():
+            return {name: value for name, value in data.items() if value is not None or name not in cls.model_fields}
+        return data
+
+
+class Turn(Request):
+    """One message that wants a reply."""
+
+    message: str = Field(description="May be blank only with attachments.")
+    conversation_id: Label | None = Field(None, description="Where to run. `chief` is the room.")
+    master_chief: bool = Field(False, description="Run in the room; `conversation_id` is then the origin.")
+    origin_conversation_id: Label | None = Field(None, description="The origin of a room turn, stated outright.")
+    private: bool = Field(False, description="Leave no lasting trace.")
+    host_context: dict[str, Any] = Field(default_factory=dict, description="Open. `incognito` acts as `private`.")
+    automated: bool = Field(False, description="No person is speaking.")
+    report: bool = Field(False, description="With `automated` and `source`: report the outcome to the room.")
+    internal_viewer_override: Label | None = Field(None, description="The person that a fan-out call is made for.")
+    soul_id: SoulId | None = None
+    system_prompt_override: str | None = Field(None, description="A persona in place of the soul's prompt.")
+    system_prompt_addendum: str | None = Field(None, description="An app's frame and data, for this turn only.")
+    source: Label | None = Field(None, description="The sending app.")
+    external_request_id: Label | None = Field(None, description="The app's own id; it makes resending safe.")
+    attachments: list[Label] = Field(default_factory=list, description="Ids from `POST /api/uploads`.")
+    model: Label | None = None
+    reasoning_effort: Effort | None = None
+    tools_enabled: bool = True
+    bash_enabled: bool = True
+    pippa_avatar_preset: Name | None = Field(None, description="The avatar set whose emotions the reply may use.")
+
+    @property
+    def is_private(self) -> bool:
+        return self.private or self.host_context.get("incognito") is True
+
+    @field_validator("host_context")
+    @classmethod
+    def _is_plain(cls, context: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(context.get("incognito"), bool | None):
+            raise ValueError("incognito must be true or false")
+        level: list[Any] = [context]
+        for _ in range(MAX_DEPTH - 1):
+            children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
+            level = [child for child in children if isinstance(child, dict | list)]
+            if not level:
+                return context
+        raise ValueError(f"JSON nests at most {MAX_DEPTH} deep")
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not self.attachments and (not self.message or self.message.isspace()):
+            raise ValueError("message may be blank only with attachments")
+        return self
+
+
+class Report(Request):
+    """One line that a job leaves in the room."""
+
+    source: Label
+    line: str = Field(description=f"1 to {MAX_LINE} characters on one line.")
+    status: Literal["ok", "failed"] = "ok"
+    key: Label | None = Field(None, description="The same `source`, `key` and `status` is one report.")
+    conversation_id: Label | None = Field(None, description="Where the full text is.")
+
+    @field_validator("line")
+    @classmethod
+    def _is_one_line(cls, line: str) -> str:
+        line = line.strip()
+        if not 1 <= len(line) <= MAX_LINE:
+            raise ValueError(f"must be 1 to {MAX_LINE} characters")
+        if _BREAK_OR_CONTROL.search(line):
+            raise ValueError("must hold no line break or control character")
+        return line
+
+
+def first_line(text: str, limit: int = MAX_LINE) -> str:
+    """The first line that is not blank, made fit for a report or a title. Empty if there is none."""
+    for line in text.splitlines():
+        if line := _BREAK_OR_CONTROL.sub("", line).strip():
+            return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+    return ""
+
+
+class NewConversation(Request):
+    client_id: ClientId
+    soul_id: SoulId | None = None
+    origin_surface: Surface = "pippa-mobile"
+    title: Title | None = None
+    private: bool = False
+    screen_safe: bool = False
+
+
+class ConversationChange(Request):
+    title: Title | None = None
+    screen_safe: bool | None = None
+
+
+class Quiet(Request):
+    on: bool
+
+
+class Login(Request):
+    person: Label
+    pin: Label = Field(repr=False)
