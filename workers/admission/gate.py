@@ -1,0 +1,134 @@
+"""The gate: the ordered refusals that keep the room clean. Pure, and blind to every row."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from schemas.names import ROOM
+from schemas.records import Conversation
+from schemas.refusals import CONVERSATION_NOT_FOUND, NOT_OWNER, QUIET_MODE, UNKNOWN_VIEWER, Refusal
+from schemas.requests import Report, Turn
+from schemas.visibility import Viewer
+
+
+@dataclass(slots=True)
+class Mention:
+    """A conversation that a request points at, the room aside. One that the viewer cannot see is missing."""
+
+    conversation: Conversation | None = None
+    missing: bool = False
+    private: bool = False
+    foreign: bool = False  # another person's or another soul's
+
+
+@dataclass(slots=True)
+class Knock:
+    """A turn at the room's door."""
+
+    turn: Turn
+    viewer: Viewer
+    named: Mention
+    origin: Mention
+
+    @property
+    def as_persona(self) -> bool:
+        another_soul = self.turn.soul_id not in (None, self.viewer.household.soul)
+        return another_soul or self.turn.system_prompt_override is not None
+
+
+Rule = tuple[Callable[[Knock], bool], Refusal]
+
+# The first rule that matches a turn bound for the room refuses it.
+# fmt: off
+RULES: dict[int, Rule] = {
+    1: (lambda k: k.turn.is_private or k.named.private,
+        Refusal(409, "private_turn", "Private turns cannot enter {room}")),
+    2: (lambda k: k.turn.internal_viewer_override is not None,
+        Refusal(409, "worker_turn", "Worker turns cannot enter {room}")),
+    3: (lambda k: k.turn.automated,
+        Refusal(409, "automated_turn", "Automated turns cannot enter {room}")),
+    4: (lambda k: k.named.missing,
+        CONVERSATION_NOT_FOUND),
+    5: (lambda k: k.named.foreign,
+        Refusal(409, "foreign_conversation", "Cannot move another soul or person's conversation")),
+    6: (lambda k: k.as_persona,
+        Refusal(409, "persona_turn", "{room} is not a persona or worker session")),
+    7: (lambda k: not k.viewer.is_owner,
+        NOT_OWNER),
+    8: (lambda k: k.viewer.quiet,
+        QUIET_MODE),
+    9: (lambda k: k.origin.private,
+        Refusal(409, "private_origin", "Private context cannot enter {room}")),
+    10: (lambda k: k.origin.missing or k.origin.foreign,
+         Refusal(404, "origin_not_found", "origin not found")),
+}
+# fmt: on
+REPORT_RULES = [RULES[7], RULES[9], RULES[10]]
+
+OVERRIDE_FORBIDDEN = Refusal(403, "override_forbidden", "Only {owner} may speak for another viewer")
+
+
+@dataclass(slots=True)
+class Placement:
+    """Where an admitted turn runs. With no `conversation_id`, in a new conversation of the viewer's."""
+
+    viewer: Viewer
+    soul: str
+    conversation_id: str | None
+    origin_id: str | None = None
+    private: bool = False
+
+
+def judge_turn(turn: Turn, viewer: Viewer, conversations: Mapping[str, Conversation]) -> Placement | Refusal:
+    named = _mention(turn.conversation_id, viewer, conversations)
+    if not (turn.master_chief or turn.conversation_id == ROOM or _is_app_turn(turn, viewer, named)):
+        return _place_ordinary(turn, viewer, conversations)
+    origin = _mention(turn.origin_conversation_id or turn.conversation_id, viewer, conversations)
+    if refusal := _first_refusal(RULES.values(), Knock(turn, viewer, named, origin)):
+        return refusal
+    return Placement(viewer, viewer.household.soul, ROOM, origin.conversation.id if origin.conversation else None)
+
+
+def judge_report(report: Report, viewer: Viewer, conversations: Mapping[str, Conversation]) -> Refusal | None:
+    link = _mention(report.conversation_id, viewer, conversations)
+    return _first_refusal(REPORT_RULES, Knock(Turn.model_construct(message=""), viewer, Mention(), link))
+
+
+def _first_refusal(rules: Iterable[Rule], knock: Knock) -> Refusal | None:
+    return next((refusal.worded(knock.viewer.household) for matches, refusal in rules if matches(knock)), None)
+
+
+def _mention(conversation_id: str | None, viewer: Viewer, conversations: Mapping[str, Conversation]) -> Mention:
+    if conversation_id is None or conversation_id == ROOM:
+        return Mention()
+    conversation = conversations.get(conversation_id)
+    if conversation is None or not viewer.sees(conversation):
+        return Mention(missing=True)
+    household = viewer.household
+    foreign = conversation.owner_user_id != household.owner or conversation.soul_id != household.soul
+    return Mention(conversation, private=conversation.private, foreign=foreign)
+
+
+def _is_app_turn(turn: Turn, viewer: Viewer, named: Mention) -> bool:
+    if turn.automated or named.conversation is None or named.foreign:
+        return False
+    return turn.source in viewer.household.app_surfaces and turn.source == named.conversation.origin_surface
+
+
+def _place_ordinary(turn: Turn, viewer: Viewer, conversations: Mapping[str, Conversation]) -> Placement | Refusal:
+    household = viewer.household
+    if turn.internal_viewer_override is not None:
+        if not viewer.is_owner:
+            return OVERRIDE_FORBIDDEN.worded(household)
+        viewer = replace(viewer, person=turn.internal_viewer_override)
+    if not household.has(viewer.person):
+        return UNKNOWN_VIEWER
+    if turn.conversation_id is None:
+        return Placement(viewer, turn.soul_id or household.soul, None, private=turn.is_private)
+
+    named = conversations.get(turn.conversation_id)
+    if named is None or not viewer.sees(named):
+        return CONVERSATION_NOT_FOUND
+    soul = turn.soul_id or named.soul_id
+    if turn.is_private and not named.private:
+        return Placement(viewer, soul, None, private=True)
+    return Placement(viewer, soul, named.id, private=named.private)

@@ -1,0 +1,111 @@
+"""Turns the gate's answer on an inbox entry into what `admit.lua` records."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from bus.conversations import Facts
+from bus.inbox import Entry, Verdict, verdict
+from bus.link import digest, present
+from schemas.envelopes import ReportEnvelope, TurnEnvelope
+from schemas.names import new_id
+from schemas.records import Upload
+from schemas.refusals import ATTACHMENT_NOT_FOUND, Refusal, too_many_attachments
+from schemas.requests import Turn
+from schemas.settings import Settings
+from schemas.visibility import Viewer
+from workers.admission.gate import Placement, judge_report, judge_turn
+
+
+def on_turn(
+    entry: Entry, envelope: TurnEnvelope, facts: Facts, uploads: Mapping[str, Upload], settings: Settings
+) -> Verdict:
+    body, household = envelope.body, settings.household
+    sender = Viewer(household, envelope.viewer or household.owner, body.automated, facts.quiet)
+    envelope.brain = envelope.brain or settings.default_brain
+    turn = {
+        "id": envelope.id or new_id(),
+        "sender": sender.person,
+        "brain": envelope.brain,
+        "queued_at": entry.queued_at,
+    }
+
+    if len(body.attachments) > settings.limits.attachments:
+        return verdict(entry, too_many_attachments(settings.limits.attachments), turn=turn)
+    place = judge_turn(body, sender, facts.conversations)
+    if isinstance(place, Refusal):
+        return verdict(entry, place, turn=turn)
+
+    turn |= present(
+        viewer=place.viewer.person,
+        soul=place.soul,
+        origin=place.origin_id,
+        automated=body.automated or None,
+        # A private turn's report would carry its words to the room.
+        report=body.source if body.report and not place.private else None,
+    )
+    if body.external_request_id:
+        turn["digest"] = digest(body.external_request_id)
+        turn["request"] = digest(sender.person, envelope.brain, body.source, body.external_request_id)
+        turn["fingerprint"] = _fingerprint(body)
+    conversation_id = place.conversation_id or new_id()
+    return verdict(
+        entry,
+        turn=turn,
+        envelope=envelope.encode(),
+        conversation=conversation_id,
+        create=None if place.conversation_id else _new_conversation(conversation_id, place),
+        private=place.private or None,
+        attachments=body.attachments or None,
+        late_refusal=None if _sees_all(body.attachments, sender, facts, uploads) else asdict(ATTACHMENT_NOT_FOUND),
+    )
+
+
+def on_report(entry: Entry, envelope: ReportEnvelope, facts: Facts, settings: Settings) -> Verdict:
+    report, household = envelope.body, settings.household
+    sender = Viewer(household, envelope.viewer or household.owner, automated=True, quiet=facts.quiet)
+    if refusal := judge_report(report, sender, facts.conversations):
+        return verdict(entry, refusal, receipt=envelope.id)
+    row = present(role="report", text=report.line, **report.model_dump(exclude={"line"}))
+    return verdict(
+        entry,
+        receipt=envelope.id,
+        row=to_json(row),
+        status=report.status,
+        digest=report.key and digest(report.source, report.key, report.status),
+        outcome=envelope.outcome,
+    )
+
+
+def on_invalid(entry: Entry, reason: str) -> Verdict:
+    about = {"id": new_id(), "code": "invalid_envelope", "detail": reason}
+    return verdict(entry, invalid=about, claimed_id=_claimed_id(entry.message))
+
+
+def _claimed_id(message: bytes | None) -> str | None:
+    try:
+        claimed = from_json((message or b"")[:256], allow_partial=True)["id"]
+    except (ValueError, TypeError, KeyError):
+        return None
+    return claimed if isinstance(claimed, str) else None
+
+
+def _fingerprint(body: Turn) -> str:
+    return digest(json.dumps(body.model_dump(exclude_defaults=True), sort_keys=True))
+
+
+def _new_conversation(conversation_id: str, place: Placement) -> dict[str, Any]:
+    return {
+        "id": conversation_id,
+        "owner_user_id": place.viewer.person,
+        "soul_id": place.soul,
+        "private": place.private,
+        "screen_safe": place.viewer.is_watched,
+    }
+
+
+def _sees_all(ids: list[str], viewer: Viewer, facts: Facts, uploads: Mapping[str, Upload]) -> bool:
+    return all(id in uploads and viewer.sees_upload(uploads[id], facts.conversations) for id in ids)

@@ -1,0 +1,89 @@
+"""The admission worker. Any number may run: a batch is recorded only if it still heads the inbox."""
+
+import asyncio
+from codecs import BOM_UTF8
+from typing import Any
+
+import structlog
+from pydantic import ValidationError
+
+from bus.bus import Bus
+from bus.errors import persistently
+from bus.inbox import Entry, Verdict, check_size
+from bus.link import present
+from bus.roster import WorkerCard
+from schemas.envelopes import ENVELOPE, Envelope, TurnEnvelope
+from schemas.refusals import RefusedError, faults, summary
+from schemas.requests import first_line
+from workers.admission import verdicts
+from workers.brains import catalog
+from workers.worker import Worker, until
+
+log = structlog.get_logger()
+
+
+class AdmissionWorker(Worker):
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+
+    def card(self) -> WorkerCard:
+        return self.new_card("admission")
+
+    async def run(self, stop: asyncio.Event) -> None:
+        await until(stop, self._admit_forever())
+
+    async def _admit_forever(self) -> None:
+        while True:
+            await persistently(self._admit_batch)
+
+    async def _admit_batch(self) -> None:
+        if not (entries := await self._bus.inbox.read()):
+            return
+        opened = [self._open(entry) for entry in entries]
+        envelopes = [each for each in opened if not isinstance(each, str)]
+        turns = [envelope for envelope in envelopes if isinstance(envelope, TurnEnvelope)]
+
+        most = self._bus.settings.limits.attachments
+        uploads = await self._bus.uploads.records({id for turn in turns for id in turn.body.attachments[:most]})
+        mentioned = {envelope.body.conversation_id for envelope in envelopes}
+        mentioned.update(turn.body.origin_conversation_id for turn in turns)
+        mentioned.update(*(upload.conversations for upload in uploads.values()))
+        facts = await self._bus.conversations.facts([id for id in mentioned if id])
+
+        decided = []
+        for entry, envelope in zip(entries, opened, strict=True):
+            if isinstance(envelope, str):
+                decided.append(verdicts.on_invalid(entry, envelope))
+            elif isinstance(envelope, TurnEnvelope):
+                decided.append(verdicts.on_turn(entry, envelope, facts, uploads, self._bus.settings))
+            else:
+                decided.append(verdicts.on_report(entry, envelope, facts, self._bus.settings))
+        brains = {name: self._about(name) for name in {turn.brain for turn in turns} if name}
+        if results := await self._bus.inbox.record(facts.epoch, decided, brains):
+            for verdict, result in zip(decided, results, strict=True):
+                _log(verdict, result)
+
+    def _open(self, entry: Entry) -> Envelope | str:
+        """The entry's envelope, or why it is invalid."""
+        if entry.message is None:
+            return "The entry has no field named message"
+        try:
+            check_size(entry.message, self._bus.settings.limits.body_bytes)
+            return ENVELOPE.validate_json(entry.message.removeprefix(BOM_UTF8))
+        except RefusedError as error:
+            return error.refusal.detail
+        except ValidationError as error:
+            return summary(faults(error))
+
+    def _about(self, brain: str) -> dict[str, Any]:
+        advice = f"No worker serves the brain {brain}. {catalog.how_to_serve(brain, self._bus.settings)}"
+        return present(fallback=self._bus.roster.fallback_of(brain), advice=first_line(advice))
+
+
+def _log(verdict: Verdict, result: str) -> None:
+    if result == "invalid":
+        log.warning("invalid entry", letter=verdict["invalid"]["id"], reason=verdict["invalid"]["detail"])
+    elif "turn" not in verdict:
+        log.info("report", outcome=result)
+    elif result != "admitted":  # an admitted turn gets its line when it ends
+        log.info("turn not admitted", turn=verdict["turn"]["id"], outcome=result)

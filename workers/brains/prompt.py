@@ -1,0 +1,172 @@
+"""Builds what a brain is handed, fitted to its context."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from bus.bus import Bus
+from bus.errors import persistently
+from bus.lanes import AdmittedTurn, PastRow
+from schemas.brains import Attachment, Brain, BrainConfig, Message, PermanentError, Prompt
+from schemas.records import Upload
+from workers.brains.souls import system_prompt
+
+# Sizes are in bytes of text. No tokenizer is shared by every model; three bytes a token errs on the safe side.
+BYTES_PER_TOKEN = 3
+MESSAGE_SIZE = 8 * BYTES_PER_TOKEN
+IMAGE_SIZE = 1_600 * BYTES_PER_TOKEN
+PDF_BYTES_PER_SIZE = 10
+REMEMBERED_BYTES = 12 * 2**20  # providers also cap a request's bytes
+
+
+class UnsupportedAttachmentError(PermanentError):
+    pass
+
+
+def prompt_budget(config: BrainConfig) -> int:
+    reserved = min(config.max_output_tokens, config.context_tokens // 2)
+    return (config.context_tokens - reserved) * BYTES_PER_TOKEN
+
+
+def model_for(turn: AdmittedTurn, brain: Brain) -> str | None:
+    # A turn's own model is one of the brain that it asked for; a fallback would not know it.
+    asked = turn.envelope.body.model if turn.envelope.brain == turn.brain else None
+    return asked or brain.config.model
+
+
+async def build_prompt(turn: AdmittedTurn, brain: Brain, bus: Bus) -> Prompt:
+    body = turn.envelope.body
+    system, model = system_prompt(turn, bus.settings), model_for(turn, brain)
+    room = prompt_budget(brain.config) - _size(system)
+
+    if ids := {*body.attachments, *(id for row in turn.history if "attachments" in row for id in row["attachments"])}:
+        files = _Files(await persistently(lambda: bus.uploads.records(ids)), brain, model, bus)
+        message = await files.attach(body.message, body.attachments)
+        room -= _message_size(message)
+        history = await files.remember(turn.history, room)
+    else:
+        message = Message("user", body.message)
+        room -= _message_size(message)
+        history = [Message(row["role"], row["text"]) for row in turn.history]
+
+    return Prompt(
+        system=system,
+        history=_fit(history, room, step=prompt_budget(brain.config) // 4),
+        message=message.text,
+        attachments=message.attachments,
+        model=model,
+        reasoning_effort=body.reasoning_effort,
+        tools_enabled=body.tools_enabled,
+        bash_enabled=body.bash_enabled,
+        conversation_id=turn.conversation,
+        origin_conversation_id=turn.origin,
+        private=turn.private,
+        host_context=body.host_context,
+    )
+
+
+def with_half_the_history(prompt: Prompt) -> Prompt:
+    """At most the later half, by size."""
+    history = without_old_attachments(prompt).history
+    return replace(prompt, history=_fit(history, sum(map(_message_size, prompt.history)) // 2, step=1))
+
+
+def without_old_attachments(prompt: Prompt) -> Prompt:
+    noted = [
+        Message(each.role, _join(each.text, [_note(file.name) for file in each.attachments])) for each in prompt.history
+    ]
+    return replace(prompt, history=noted)
+
+
+def _fit(history: Sequence[Message], room: int, step: int) -> Sequence[Message]:
+    """Drops the oldest pairs, a `step` of them at a time, so that the next turn is likely to start at the same one."""
+    sizes = [_message_size(message) for message in history]
+    excess = sum(sizes) - room
+    if excess <= 0:
+        return history
+    excess, start = -(-excess // step) * step, 0
+    while excess > 0 and start < len(history) - 2:
+        excess -= sizes[start] + sizes[start + 1]
+        start += 2
+    return history[start:] if sum(sizes[start:]) <= room else []
+
+
+class _Files:
+    """The uploads of one prompt, in the form that its brain takes."""
+
+    def __init__(self, uploads: Mapping[str, Upload], brain: Brain, model: str | None, bus: Bus) -> None:
+        self._uploads = uploads
+        self._brain = brain
+        self._model = model
+        self._bus = bus
+
+    async def attach(self, text: str, ids: Sequence[str]) -> Message:
+        message = Message("user", text)
+        for id in ids:
+            upload = self._uploads.get(id)
+            if upload and not self._can_take(upload):
+                raise UnsupportedAttachmentError(
+                    f"The brain {self._brain.config.name} cannot read {upload.media_type} attachments. "
+                    "Send the turn without it, or to another brain or model."
+                )
+            if not (upload and await self._add(message, upload)):
+                raise UnsupportedAttachmentError("An attachment is gone. Upload it again.")
+        return message
+
+    async def remember(self, rows: Sequence[PastRow], room: int) -> list[Message]:
+        """The history, with the latest attachments that fit and a note for each of the others."""
+        history, bytes_left = [], REMEMBERED_BYTES
+        for row in reversed(rows):
+            message = Message(row["role"], row["text"])
+            room -= _message_size(message)
+            for id in row.get("attachments", ()):
+                upload = self._uploads.get(id)
+                size = _file_size(upload.media_type, upload.size) if upload else 0
+                fits = upload and size <= room and upload.size <= bytes_left and self._can_take(upload)
+                if upload and fits and await self._add(message, upload):
+                    room, bytes_left = room - size, bytes_left - upload.size
+                else:
+                    message.text = _join(message.text, [_note(upload.name if upload else "a file")])
+            history.append(message)
+        return history[::-1]
+
+    def _can_take(self, upload: Upload) -> bool:
+        return _is_text(upload.media_type) or self._brain.accepts(upload.media_type, self._model)
+
+    async def _add(self, message: Message, upload: Upload) -> bool:
+        data = await persistently(lambda: self._bus.uploads.data(upload.id))
+        if data is None:
+            return False
+        if self._brain.accepts(upload.media_type, self._model):
+            message.attachments = (*message.attachments, Attachment(upload.name, upload.media_type, data))
+        else:
+            message.text = _join(message.text, [f"[Attached file: {upload.name}]\n{data.decode('utf-8-sig')}"])
+        return True
+
+
+def _is_text(media_type: str) -> bool:
+    return media_type.startswith("text/")
+
+
+def _note(name: str) -> str:
+    return f"[Attached earlier, not shown here: {name}]"
+
+
+def _join(text: str, additions: list[str]) -> str:
+    return "\n\n".join([text, *additions] if text.strip() or not additions else additions)
+
+
+def _size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode())
+
+
+def _file_size(media_type: str, size: int) -> int:
+    if _is_text(media_type):
+        return size + 100 * BYTES_PER_TOKEN  # with its label
+    return max(IMAGE_SIZE, size // PDF_BYTES_PER_SIZE) if media_type == "application/pdf" else IMAGE_SIZE
+
+
+def _message_size(message: Message) -> int:
+    size = MESSAGE_SIZE + _size(message.text)
+    for file in message.attachments:
+        size += _file_size(file.media_type, len(file.data))
+    return size
