@@ -1,0 +1,3 @@
+from chiefbus.cli import main
+
+main()

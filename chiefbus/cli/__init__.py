@@ -1,0 +1,36 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from chiefbus.cli import credentials, serving, talking, turns
+from chiefbus.cli.common import Config, group
+
+app = group("One assistant, many apps and models: the message bus between them.")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"chiefbus {version('chiefbus')}")
+        raise typer.Exit
+
+
+Version = Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")]
+
+
+@app.callback()
+def _options(config: Config = None, version: Version = False) -> None:
+    if config:  # given before the command's name, it stands for every command's own option
+        os.environ["CHIEFBUS_CONFIG"] = str(config)
+
+
+for module in (serving, talking, turns, credentials):
+    app.add_typer(module.app)
+
+
+def main() -> None:
+    app(prog_name="chiefbus")

@@ -1,0 +1,96 @@
+"""Commands that start chiefbus, or one role of it."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from chiefbus.cli.common import Config, fail, group, load_settings, run
+
+if TYPE_CHECKING:
+    from bus.bus import Bus
+    from schemas.settings import Settings
+    from workers.worker import Worker
+
+Port = Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="The door's port. [default: 8000]")]
+
+app = group()
+worker = group("Run one worker on a shared Redis.")
+app.add_typer(worker, name="worker")
+
+
+@app.command()
+def up(
+    port: Port = None,
+    brain: Annotated[str | None, typer.Option(metavar="NAME", help="The default brain.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="The default brain's model.")] = None,
+    config: Config = None,
+) -> None:
+    """Run everything in one process: Redis, door and workers."""
+    from chiefbus.launch import run_everything
+
+    brain = brain or (load_settings(config).default_brain if model else None)
+    overrides = {("door", "port"): port, ("default_brain",): brain, ("brains", brain or "", "model"): model}
+    run(run_everything(load_settings(config, overrides)))  # type: ignore[arg-type]
+
+
+@app.command()
+def demo() -> None:
+    """Play a morning through the real pipeline, on throwaway data."""
+    from chiefbus.demo import play
+
+    run(play())
+
+
+@app.command()
+def init(config: Config = None) -> None:
+    """Write a chiefbus.toml to start from."""
+    from importlib.resources import files
+
+    path = config or Path(os.environ.get("CHIEFBUS_CONFIG") or "chiefbus.toml")
+    try:
+        with path.open("xb") as file:
+            file.write((files("chiefbus") / "starter.toml").read_bytes())
+    except FileExistsError:
+        fail(f"{path} already exists, and was left as it is")
+    except OSError as error:
+        fail(f"{path}: {error.strerror}")
+    print(f"Wrote {path}. Edit it, then run: chiefbus up")
+
+
+@app.command()
+def door(port: Port = None, config: Config = None) -> None:
+    """Run the HTTP door alone, on a shared Redis."""
+    from chiefbus.launch import run_door
+
+    run(run_door(load_settings(config, {("door", "port"): port})))
+
+
+@worker.command()
+def admission(config: Config = None) -> None:
+    """Apply the gate to the inbox."""
+    from workers.admission.worker import AdmissionWorker
+
+    _run_worker(load_settings(config), AdmissionWorker)
+
+
+@worker.command("brain")
+def brain_worker(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="Default: all that are set up.")
+    ] = None,
+    config: Config = None,
+) -> None:
+    """Answer turns."""
+    from chiefbus.process import create_brains
+    from workers.brains.worker import BrainWorker
+
+    _run_worker(load_settings(config), lambda bus: BrainWorker(bus, create_brains(bus.settings, names or ())))
+
+
+def _run_worker(settings: "Settings", create: Callable[["Bus"], "Worker"]) -> None:
+    from chiefbus.launch import run_worker
+
+    run(run_worker(settings, create))

@@ -1,0 +1,1 @@
+"""The HTTP front. It authenticates, validates and enqueues; it admits nothing."""

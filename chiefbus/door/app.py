@@ -1,0 +1,47 @@
+"""Puts the routes together, behind the guard."""
+
+import asyncio
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from bus.bus import Bus
+from chiefbus.door.errors import Error, on_http_error, on_invalid_parameter
+from chiefbus.door.guard import Guard
+from chiefbus.door.routes import avatars, chat, conversations, health, login, quiet, reports, turns, uploads
+from schemas.requests import ConversationChange, Login, NewConversation, Quiet, Report, Turn
+
+ROUTES = (chat, turns, conversations, reports, uploads, avatars, quiet, login, health)
+BODIES = (Turn, Report, NewConversation, ConversationChange, Quiet, Login)
+
+
+class DoorApp(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """With the bodies that routes read for themselves, and the ways to authenticate."""
+        self.version = version("chiefbus")
+        document = super().openapi()
+        components = document["components"]
+        components["schemas"] |= {model.__name__: model.model_json_schema() for model in BODIES}
+        components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{}, {"token": []}]
+        return document
+
+
+def create_app(bus: Bus) -> FastAPI:
+    app = DoorApp(
+        title="chiefbus",
+        summary="Turns, reports and conversations. A request from loopback needs no token.",
+        docs_url=None,  # both load their scripts from a CDN
+        redoc_url=None,
+        redirect_slashes=False,
+        responses={"4XX": {"model": Error}, "5XX": {"model": Error}},
+        exception_handlers={RequestValidationError: on_invalid_parameter, HTTPException: on_http_error},
+    )
+    app.state.closing = asyncio.Event()
+    app.add_middleware(Guard, bus=bus)
+    for module in ROUTES:
+        app.include_router(module.router)
+    return app

@@ -1,0 +1,80 @@
+"""Following one turn for one caller, for as long as that caller may see it."""
+
+import asyncio
+from time import monotonic
+
+from bus.turns import Snapshot
+from chiefbus.door.guard import PIN_REQUIRED, Caller
+from schemas.names import ROOM
+from schemas.refusals import TURN_NOT_FOUND, RefusedError
+
+EVENTS_AT_ONCE = 128  # with the size of an event, this bounds what a slow listener costs
+RECHECK_SECONDS = 5  # in case a bell was missed
+
+
+class Following:
+    def __init__(self, caller: Caller, turn_id: str, after: int = 0) -> None:
+        self.caller = caller
+        self.turn_id = turn_id
+        self.after = after
+        self.snapshot: Snapshot | None = None
+        self.ended = False
+        self._bell = caller.bus.turn_bell
+        self._rung: asyncio.Event | None = self._bell.expect(turn_id)
+
+    async def wait(self, seconds: float = RECHECK_SECONDS) -> None:
+        """Until there may be news since the last look."""
+        if self._rung:
+            await self._bell.wait(self.turn_id, self._rung, min(seconds, RECHECK_SECONDS))
+
+    async def look(self) -> Snapshot:
+        await self._look(0)
+        assert self.snapshot
+        return self.snapshot
+
+    async def look_until_ended(self, seconds: float) -> Snapshot:
+        deadline = monotonic() + seconds
+        while not (snapshot := await self.look()).turn.ended and (left := deadline - monotonic()) > 0:
+            await self.wait(left)
+        return snapshot
+
+    async def read(self) -> list[tuple[int, bytes]]:
+        """The next events, each with its id."""
+        events = await self._look(EVENTS_AT_ONCE)
+        if events:
+            numbered = list(enumerate(events, self.after + 1))
+            self.after += len(events)
+            self.ended = events[-1].startswith((b"done ", b"error "))
+            if len(events) == EVENTS_AT_ONCE:
+                self._rung = None
+            return numbered
+        snapshot = self.snapshot
+        self.ended = snapshot is not None and snapshot.turn.ended
+        if snapshot and self.ended and self.after < snapshot.turn.last_event:  # its events have expired
+            return [(snapshot.turn.last_event, snapshot.last_event())]
+        return []
+
+    async def _look(self, most: int) -> list[bytes]:
+        self._rung = self._bell.expect(self.turn_id)
+        # Until a turn has its conversation, there is nothing that was judged at any epoch.
+        epoch = self.snapshot.epoch if self.snapshot and self.snapshot.turn.conversation else None
+        events, snapshot = await self.caller.bus.turns.look(self.turn_id, after=self.after, most=most, epoch=epoch)
+        if snapshot:
+            await self._judge(snapshot)
+            self.snapshot = snapshot
+            if snapshot.turn.id != self.turn_id:  # a resend: the first turn's bell is the one that rings
+                self.turn_id, self._rung = snapshot.turn.id, None
+        elif not events:
+            raise RefusedError(TURN_NOT_FOUND)
+        return events
+
+    async def _judge(self, snapshot: Snapshot) -> None:
+        caller, before = self.caller, self.snapshot
+        may_be_revoked = before and before.epoch != snapshot.epoch
+        if may_be_revoked and caller.secret and not await caller.bus.credentials.check(caller.secret):
+            raise RefusedError(PIN_REQUIRED)
+        viewer = caller.viewer(snapshot.quiet)
+        if not viewer.sees_turn(snapshot.turn, snapshot.conversation):
+            # Someone who was already following the room may as well be told why it closed.
+            was_in_room = before and before.turn.conversation == ROOM
+            raise RefusedError((was_in_room and viewer.room_refusal()) or TURN_NOT_FOUND)

@@ -1,0 +1,126 @@
+"""Conversations and their rows."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel
+
+from bus.conversations import row_number
+from chiefbus.door.access import SeenConversation, TheBus, TheCaller, TheViewer, require_person
+from chiefbus.door.bodies import json_body, json_response, read_json
+from chiefbus.door.errors import invalid_field
+from schemas.names import new_id
+from schemas.records import Conversation, Row, TurnView
+from schemas.refusals import CONVERSATION_NOT_FOUND, Refusal, RefusedError
+from schemas.requests import ConversationChange, NewConversation
+
+CLIENT_ID_CLAIMED = Refusal(409, "client_id_claimed", "conversation client id is already claimed")
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+
+router = APIRouter(prefix="/api/conversations", tags=["conversations"])
+
+
+class ConversationPage(BaseModel):
+    conversations: list[Conversation]
+    next_cursor: str | None
+
+
+class ConversationDetail(Conversation):
+    open_turns: list[TurnView]
+
+
+class Messages(BaseModel):
+    messages: list[Row]
+    turn: TurnView | None = None
+
+
+class Deleted(BaseModel):
+    deleted: str
+
+
+@router.post("", response_model=Conversation, openapi_extra=json_body(NewConversation))
+async def create_or_return(request: Request, caller: TheCaller) -> Response:
+    """The conversation that holds this `client_id`, made now if there is none."""
+    wanted, household = await read_json(request, NewConversation), caller.bus.settings.household
+    if wanted.screen_safe:
+        require_person(caller)
+    fields = wanted.model_dump() | {"soul_id": wanted.soul_id or household.soul, "title": wanted.title or None}
+    holder, quiet = await caller.bus.conversations.create_or_return(
+        Conversation(id=new_id(), owner_user_id=caller.person, **fields), watched=caller.viewer(quiet=True).is_watched
+    )
+    if not caller.viewer(quiet).sees(holder):
+        raise RefusedError(CLIENT_ID_CLAIMED)
+    return json_response(holder.model_dump())
+
+
+@router.get("", response_model=ConversationPage)
+async def list_conversations(
+    bus: TheBus, viewer: TheViewer, limit: Limit = 100, cursor: Annotated[int | None, Query(ge=0, lt=2**53)] = None
+) -> Response:
+    """Latest first. Pass `next_cursor` as `cursor` for the next page."""
+    page: list[Conversation] = []
+    async for position, conversation in bus.conversations.latest(cursor):
+        if viewer.sees(conversation):
+            if len(page) == limit:
+                return json_response({"conversations": page, "next_cursor": str(cursor)})
+            page.append(conversation)
+            cursor = position
+    return json_response({"conversations": page, "next_cursor": None})
+
+
+@router.get("/{conversation_id}", response_model=ConversationDetail)
+async def get_conversation(conversation: SeenConversation, bus: TheBus) -> Response:
+    open_turns = [turn.view().model_dump(exclude_unset=True) for turn in await bus.turns.in_lane(conversation.id)]
+    return json_response(conversation.model_dump() | {"open_turns": open_turns})
+
+
+@router.patch("/{conversation_id}", response_model=Conversation, openapi_extra=json_body(ConversationChange))
+async def edit_conversation(request: Request, conversation: SeenConversation, caller: TheCaller) -> Response:
+    change = await read_json(request, ConversationChange)
+    if change.screen_safe:
+        require_person(caller)
+    edited = await caller.bus.conversations.edit(conversation.id, title=change.title, screen_safe=change.screen_safe)
+    if edited is None:
+        raise RefusedError(CONVERSATION_NOT_FOUND)
+    return json_response(edited.model_dump())
+
+
+@router.delete("/{conversation_id}", response_model=Deleted)
+async def delete_conversation(conversation: SeenConversation, bus: TheBus) -> Response:
+    """Deletes it whole and cancels its turns. Deleting the room empties it."""
+    await bus.conversations.delete(conversation.id)
+    return json_response(Deleted(deleted=conversation.id))
+
+
+@router.get("/{conversation_id}/messages", response_model=Messages)
+async def list_messages(
+    conversation: SeenConversation,
+    bus: TheBus,
+    viewer: TheViewer,
+    limit: Limit = 100,
+    after: str | None = None,
+    before: str | None = None,
+    external_request_id: str | None = None,
+) -> Response:
+    """Oldest first: the latest rows, those `after` or `before` a row, or those of one `external_request_id`."""
+    if external_request_id is not None:
+        found, turn_id = await bus.conversations.of_request(conversation.id, external_request_id)
+        answer = Messages(messages=await bus.conversations.rows(conversation.id, found[-limit:]))
+        snapshot = await bus.turns.get(turn_id) if turn_id else None
+        if snapshot and viewer.sees_turn(snapshot.turn, snapshot.conversation):
+            answer.turn = snapshot.view()
+        return json_response(answer)
+
+    numbers = await bus.conversations.row_numbers(conversation.id)
+    if before is not None:
+        numbers = range(numbers.start, min(numbers.stop, _number(conversation, "before", before)))
+    if after is not None:
+        numbers = range(max(numbers.start, _number(conversation, "after", after) + 1), numbers.stop)[:limit]
+    return json_response(Messages(messages=await bus.conversations.rows(conversation.id, numbers[-limit:])))
+
+
+def _number(conversation: Conversation, parameter: str, row_id: str) -> int:
+    if (number := row_number(conversation.id, row_id)) is None:
+        raise invalid_field(parameter, "must be the id of a row of this conversation")
+    return number

@@ -1,0 +1,88 @@
+"""Logging in with a PIN, and out again."""
+
+import math
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel
+
+from chiefbus import pins
+from chiefbus.door.access import TheBus, TheCaller, TheViewer
+from chiefbus.door.bodies import json_body, json_response, read_json
+from chiefbus.door.guard import COOKIE, PIN_REQUIRED
+from chiefbus.door.trust import is_own_origin
+from schemas.refusals import Refusal, RefusedError
+from schemas.requests import Login
+
+WRONG_PIN = Refusal(401, "wrong_pin", "That person and PIN do not match")
+LOCKED_OUT = Refusal(429, "locked_out", "Too many wrong PINs. Try again later.")
+
+router = APIRouter(prefix="/api", tags=["household"])
+
+
+class Session(BaseModel):
+    token: str
+
+
+class LoggedOut(BaseModel):
+    logged_out: bool
+
+
+class Me(BaseModel):
+    person: str
+    is_owner: bool
+    has_session: bool
+    quiet: bool | None  # told to the owner alone
+    room_name: str
+    soul: str
+    default_brain: str
+
+
+@router.post("/login", response_model=Session, openapi_extra=json_body(Login))
+async def log_in(request: Request, bus: TheBus) -> Response:
+    """A token for the person, and the same as a cookie for the console."""
+    headers = request.state.headers
+    if not is_own_origin(headers):
+        raise RefusedError(PIN_REQUIRED)
+    login = await read_json(request, Login)
+    # A local caller needs no PIN at all, so strangers' wrong tries must not lock it out.
+    if not request.state.is_local and (seconds := await bus.credentials.count_try(login.person)):
+        raise RefusedError(LOCKED_OUT, retry_after=math.ceil(seconds))
+    pin_hash = await bus.credentials.pin_hash(login.person) if bus.settings.household.has(login.person) else None
+    if not await pins.matches(login.pin, pin_hash) or pin_hash is None:
+        raise RefusedError(WRONG_PIN)
+    await bus.credentials.forgive_tries(login.person)
+
+    token = await bus.credentials.open_session(login.person, pin_hash)
+    response = json_response(Session(token=token))
+    response.set_cookie(
+        COOKIE,
+        token,
+        max_age=math.ceil(bus.settings.lifetimes.session_seconds),
+        secure=headers.get("x-forwarded-proto") == "https" or headers.get("origin", "").startswith("https:"),
+        httponly=True,
+        samesite="strict",
+    )
+    return response
+
+
+@router.post("/logout", response_model=LoggedOut)
+async def log_out(caller: TheCaller) -> Response:
+    """Ends the session that this request carries."""
+    if caller.secret:
+        await caller.bus.credentials.close_session(caller.secret)
+    response = json_response(LoggedOut(logged_out=True))
+    response.delete_cookie(COOKIE, httponly=True, samesite="strict")
+    return response
+
+
+@router.get("/me")
+async def who_am_i(caller: TheCaller, viewer: TheViewer) -> Me:
+    return Me(
+        person=viewer.person,
+        is_owner=viewer.is_owner,
+        has_session=caller.secret is not None,
+        quiet=viewer.quiet if viewer.is_owner else None,
+        room_name=viewer.household.room_name,
+        soul=viewer.household.soul,
+        default_brain=caller.bus.settings.default_brain,
+    )

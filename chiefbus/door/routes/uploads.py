@@ -1,0 +1,76 @@
+"""Files for turns to attach."""
+
+from urllib.parse import quote
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel
+from python_multipart.exceptions import FormParserError
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from chiefbus.door.access import TheCaller
+from chiefbus.door.bodies import limited
+from chiefbus.door.errors import invalid_field
+from chiefbus.door.media import INERT_HEADERS, media_type_of, plain_name
+from schemas.names import new_id
+from schemas.records import Upload
+from schemas.refusals import ATTACHMENT_NOT_FOUND, Refusal, RefusedError
+
+FORM_BYTES = 16 * 1024  # what the form may add around the file
+
+_FORM = {"type": "object", "required": ["file"], "properties": {"file": {"type": "string", "format": "binary"}}}
+
+router = APIRouter(prefix="/api/uploads", tags=["uploads"])
+
+
+class Uploaded(BaseModel):
+    id: str
+    name: str
+    media_type: str
+    size: int
+
+
+@router.post(
+    "", openapi_extra={"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}}
+)
+async def upload(request: Request, caller: TheCaller) -> Uploaded:
+    """An image, a PDF or UTF-8 text. It expires unless a stored row comes to use it."""
+    name, declared, data = await _read_file(request, caller.bus.settings.limits.upload_bytes)
+    uploaded = Uploaded(id=new_id(), name=name, media_type=media_type_of(data, declared, name), size=len(data))
+    await caller.bus.uploads.put(Upload(owner=caller.person, **uploaded.model_dump()), data)
+    return uploaded
+
+
+@router.get("/{upload_id}", response_class=Response)
+async def download(upload_id: str, caller: TheCaller) -> Response:
+    bus = caller.bus
+    found = (await bus.uploads.records([upload_id])).get(upload_id)
+    facts = await bus.conversations.facts(found.conversations if found else ())
+    is_seen = found and caller.viewer(facts.quiet).sees_upload(found, facts.conversations)
+    if not found or not is_seen or (data := await bus.uploads.data(upload_id)) is None:
+        raise RefusedError(ATTACHMENT_NOT_FOUND)
+    disposition = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(found.name, safe='')}"}
+    media_type = "text/plain" if found.media_type.startswith("text/") else found.media_type
+    return Response(data, headers=INERT_HEADERS | disposition, media_type=media_type)
+
+
+async def _read_file(request: Request, most: int) -> tuple[str, str | None, bytes]:
+    too_large = Refusal(413, "upload_too_large", f"The file is over {most} bytes (limits.upload_bytes)")
+    malformed = invalid_field("file", "send one file as the multipart field named file")
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        raise malformed
+    parser = MultiPartParser(request.headers, limited(request, most + FORM_BYTES, too_large), max_files=1, max_fields=8)
+    parser.spool_max_size = most + FORM_BYTES  # a private file must not touch the disk
+    try:
+        file = (await parser.parse()).get("file")
+    except (MultiPartException, FormParserError):
+        raise malformed from None
+    if not isinstance(file, UploadFile):
+        raise malformed
+    data = await file.read()
+    await file.close()
+    if len(data) > most:
+        raise RefusedError(too_large)
+    if not data:
+        raise invalid_field("file", "is empty")
+    return plain_name(file.filename), file.content_type, data

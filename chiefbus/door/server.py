@@ -1,0 +1,71 @@
+"""Serves the door with uvicorn, under this process's own signal handling."""
+
+import asyncio
+import contextlib
+import os
+import socket
+from collections.abc import AsyncIterator, Iterator
+
+import uvicorn
+
+from bus.bell import EVERYONE
+from bus.bus import Bus
+from chiefbus.door.app import create_app
+from chiefbus.home import StartError, door_url
+
+BACKLOG = 4096
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+
+class DoorServer:
+    """Binds at once, so that a port in use stops the start, but listens only when it is opened."""
+
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self.app = create_app(bus)
+        host = bus.settings.door.host
+        self._socket = _bind(host, bus.settings.door.port)
+        self.url = door_url(host, self._socket.getsockname()[1])
+
+    @contextlib.asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        config = uvicorn.Config(
+            self.app,
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,  # a URL may hold a caller's own ids
+            proxy_headers=False,  # the guard must see the real peer
+            server_header=False,
+            backlog=BACKLOG,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=1,
+        )
+        server = _Server(config)
+        self._socket.listen(BACKLOG)
+        serving = asyncio.create_task(server.serve([self._socket]))
+        try:
+            yield
+        finally:
+            self.app.state.closing.set()
+            self._bus.turn_bell.ring(EVERYONE)
+            server.should_exit = True
+            await serving
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        raise StartError(f"The door cannot listen on {host}:{port}: {reason}. Set --port or door.host.") from None
+    return listener

@@ -1,0 +1,106 @@
+"""Answers that last as long as their turn: server-sent events, or the turn as JSON once it has ended."""
+
+import asyncio
+from collections.abc import Sequence
+from time import monotonic
+from typing import Any
+
+from fastapi import Request, Response
+from pydantic_core import to_json
+from starlette.types import Receive, Scope, Send
+
+from bus.errors import BusUnavailableError
+from chiefbus.door.following import RECHECK_SECONDS, Following
+from schemas.records import TurnView
+from schemas.refusals import Refusal, RefusedError
+
+RETRY_SECONDS = 0.25
+
+DOOR_CLOSING = Refusal(503, "door_closing", "The door is stopping. The turn goes on: ask for it again.")
+EVENT_STREAM: dict[int | str, dict[str, Any]] = {
+    200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}}
+}
+
+_HEADERS = [
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-store"),
+    (b"x-accel-buffering", b"no"),  # or nginx holds the stream back
+]
+# JSON may hold these raw, but many line readers break at them.
+_LINE_BREAKS = [(character.encode(), b"\\u%04x" % ord(character)) for character in "\x85\u2028\u2029"]
+
+
+class Patience:
+    """Whether anyone still waits for an answer. It asks only now and then, since asking costs more than a chunk."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._closing: asyncio.Event = request.app.state.closing
+        self._asked_at = monotonic()
+
+    def is_due(self) -> bool:
+        return self._closing.is_set() or monotonic() - self._asked_at >= RECHECK_SECONDS - 0.1
+
+    async def has_run_out(self) -> bool:
+        self._asked_at = monotonic()
+        return self._closing.is_set() or await self._request.is_disconnected()
+
+
+class EventStream(Response):
+    """Reads the next events only once the last were sent, so a slow listener holds one read and no more."""
+
+    def __init__(self, request: Request, following: Following, first: Sequence[tuple[int, bytes]]) -> None:
+        self.background = None
+        self._following = following
+        self._first = first
+        self._patience = Patience(request)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
+        following, chunk = self._following, _frame(self._first)
+        while not following.ended:
+            if self._patience.is_due():
+                if await self._patience.has_run_out():
+                    break  # with no last event, a listener knows to resume
+                chunk = chunk or b": waiting\n\n"
+            if chunk:
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            await following.wait()
+            try:
+                chunk = _frame(await following.read())
+            except BusUnavailableError:
+                chunk = b""
+                await _pause(following)
+            except RefusedError as error:
+                problem = to_json({"code": error.refusal.code, "detail": error.refusal.detail})
+                # It keeps the last event's id, so that a listener who may see the turn again misses nothing.
+                chunk = _frame([(following.after, b"error " + problem)])
+                break
+        await send({"type": "http.response.body", "body": chunk})
+
+
+async def ended_turn(request: Request, following: Following) -> TurnView:
+    patience, snapshot = Patience(request), following.snapshot
+    assert snapshot
+    while not snapshot.turn.ended:
+        if patience.is_due() and await patience.has_run_out():
+            raise RefusedError(DOOR_CLOSING)
+        await following.wait()
+        try:
+            snapshot = await following.look()
+        except BusUnavailableError:
+            await _pause(following)
+    return snapshot.view()
+
+
+async def _pause(following: Following) -> None:
+    await asyncio.sleep(RETRY_SECONDS)
+    following.caller.bus.turn_bell.ring(following.turn_id)
+
+
+def _frame(events: Sequence[tuple[int, bytes]]) -> bytes:
+    framed = b"".join([b"id: %d\nevent: %b\n\n" % (id, event.replace(b" ", b"\ndata: ", 1)) for id, event in events])
+    if not framed.isascii():
+        for raw, escaped in _LINE_BREAKS:
+            framed = framed.replace(raw, escaped)
+    return framed

@@ -1,0 +1,82 @@
+"""The data folder: its lock, and the note by which other commands find the `up` that holds it."""
+
+import contextlib
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TextIO
+
+
+class StartError(Exception):
+    """Says what stands in the way, and the fix."""
+
+
+class InUseError(StartError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Running:
+    pid: int
+    door_url: str
+    in_memory: bool
+
+
+class Home:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.redis = folder / "redis"
+        self._lock = folder / "lock"
+        self._note = folder / "up.json"
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The kernel drops the lock when its holder dies, however that happens."""
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.folder.chmod(0o700)
+            lock = self._lock.open("a")
+        except OSError as error:
+            raise StartError(f"The data folder {self.folder} cannot be used: {error.strerror}. Set data_dir.") from None
+        with lock:
+            if not _take(lock, fcntl.LOCK_EX):
+                time.sleep(0.05)  # a command that only asks who runs here holds the lock for an instant
+            if not _take(lock, fcntl.LOCK_EX):
+                running = self.running()
+                holder = f"`chiefbus up` (process {running.pid})" if running else "another chiefbus command"
+                raise InUseError(f"The data folder {self.folder} is in use by {holder}. Stop it, or set data_dir.")
+            self._note.unlink(missing_ok=True)
+            try:
+                yield
+            finally:
+                self._note.unlink(missing_ok=True)
+
+    def announce(self, door_url: str, *, in_memory: bool) -> None:
+        draft = self._note.with_suffix(".new")
+        draft.write_text(json.dumps(asdict(Running(os.getpid(), door_url, in_memory))))
+        draft.replace(self._note)
+
+    def running(self) -> Running | None:
+        try:
+            with self._lock.open() as lock:
+                return None if _take(lock, fcntl.LOCK_SH) else Running(**json.loads(self._note.read_text()))
+        except OSError:
+            return None
+
+
+def door_url(host: str, port: int) -> str:
+    """Where a program on this machine reaches a door that listens on `host`."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _take(lock: TextIO, kind: int) -> bool:
+    try:
+        fcntl.flock(lock, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

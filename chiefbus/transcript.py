@@ -1,0 +1,27 @@
+"""A row as a terminal shows it."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+
+def line_of(row: Mapping[str, Any], *, person: str = "", soul: str = "") -> str:
+    time = datetime.fromisoformat(row["created_at"]).astimezone().strftime("%b %d %H:%M")
+    speaker, text = speech_of(row, person=person, soul=soul)
+    head = f"{time}  {speaker:<7} "
+    # Further lines are indented, so that no text can pass for another row.
+    return head + text.replace("\n", "\n" + " " * len(head))
+
+
+def speech_of(row: Mapping[str, Any], *, person: str, soul: str) -> tuple[str, str]:
+    text = row["text"]
+    match row["role"]:
+        case "user":
+            files = len(row.get("attachments", ()))
+            return person, f"{text} [{files} attached]".lstrip() if files else text
+        case "assistant":
+            return soul, text if row["status"] == "complete" else f"{text} [{row['status']}]"
+        case "report":
+            return "report", f"{row['source']}{' failed' if row['status'] == 'failed' else ''}: {text}"
+        case _:
+            return "doorway", f"to the room, at {row['room_message_id']}"
