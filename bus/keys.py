@@ -41,6 +41,9 @@ class Keys:
         self.counters = home + "counters"  # hash: "<metric>:<label>:<brain>" -> total
         self.samples = home + "samples"  # list: the totals at each minute of the last day
 
+        self.job = home + "job:"  # a scheduled job's slot, run and last outcome
+        self.job_queue = home + "job-queue"  # arq's queue
+
         self.tokens = home + "tokens"  # hash: digest -> JSON credential
         self.pins = home + "pins"  # hash: person -> argon2 hash
         self.session = home + "session:"  # by digest: JSON credential

@@ -43,7 +43,12 @@ def create_brains(settings: Settings, names: Sequence[str] = ()) -> dict[str, Br
 
 
 def all_workers(bus: Bus, brains: dict[str, Brain]) -> list[Worker]:
-    return [AdmissionWorker(bus), BrainWorker(bus, brains)]
+    workers = [AdmissionWorker(bus), BrainWorker(bus, brains)]
+    if bus.settings.jobs:
+        from workers.jobs.worker import JobsWorker
+
+        workers.append(JobsWorker(bus))
+    return workers
 
 
 async def serve(

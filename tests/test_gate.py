@@ -55,7 +55,7 @@ async def refusal_of(house, way, body, *, viewer="dad", brain="echo"):
     return turn["status"], turn["error"]["code"], turn["error"]["detail"]
 
 
-@pytest.mark.parametrize(("caller", "way"), product(CALLERS, ["door", "xadd"]))
+@pytest.mark.parametrize(("caller", "way"), list(product(CALLERS, ["door", "xadd"])))
 async def test_refused_caller_reaches_no_brain_and_leaves_no_words(start, logs, caller, way):
     brain = ScriptedBrain()
     house = await start(serve={"echo": brain})

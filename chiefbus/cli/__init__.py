@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from chiefbus.cli import credentials, serving, talking, turns
+from chiefbus.cli import archive, credentials, jobs, operating, serving, talking, turns
 from chiefbus.cli.common import Config, group
 
 app = group("One assistant, many apps and models: the message bus between them.")
@@ -28,7 +28,7 @@ def _options(config: Config = None, version: Version = False) -> None:
         os.environ["CHIEFBUS_CONFIG"] = str(config)
 
 
-for module in (serving, talking, turns, credentials):
+for module in (serving, talking, operating, archive, turns, jobs, credentials):
     app.add_typer(module.app)
 
 

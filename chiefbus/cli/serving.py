@@ -90,6 +90,14 @@ def brain_worker(
     _run_worker(load_settings(config), lambda bus: BrainWorker(bus, create_brains(bus.settings, names or ())))
 
 
+@worker.command("jobs")
+def jobs_worker(config: Config = None) -> None:
+    """Run the scheduled jobs."""
+    from workers.jobs.worker import JobsWorker
+
+    _run_worker(load_settings(config), JobsWorker)
+
+
 def _run_worker(settings: "Settings", create: Callable[["Bus"], "Worker"]) -> None:
     from chiefbus.launch import run_worker
 

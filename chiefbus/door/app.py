@@ -11,10 +11,22 @@ from starlette.exceptions import HTTPException
 from bus.bus import Bus
 from chiefbus.door.errors import Error, on_http_error, on_invalid_parameter
 from chiefbus.door.guard import Guard
-from chiefbus.door.routes import avatars, chat, conversations, health, login, quiet, reports, turns, uploads
+from chiefbus.door.routes import (
+    avatars,
+    chat,
+    console,
+    conversations,
+    health,
+    login,
+    operators,
+    quiet,
+    reports,
+    turns,
+    uploads,
+)
 from schemas.requests import ConversationChange, Login, NewConversation, Quiet, Report, Turn
 
-ROUTES = (chat, turns, conversations, reports, uploads, avatars, quiet, login, health)
+ROUTES = (chat, turns, conversations, reports, uploads, avatars, quiet, login, operators, health, console)
 BODIES = (Turn, Report, NewConversation, ConversationChange, Quiet, Login)
 
 

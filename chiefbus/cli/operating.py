@@ -1,0 +1,3 @@
+from chiefbus.cli.common import group
+
+app = group()
