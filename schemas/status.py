@@ -1,0 +1,93 @@
+"""What operators are shown: the state of the bus, and its last hour or day. No words of a turn are in it."""
+
+from datetime import datetime
+from typing import Literal, get_args
+
+from pydantic import BaseModel, Field
+
+Outcome = Literal["done", "failed", "cancelled", "expired"]
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+
+Span = Literal["hour", "day"]
+
+
+class Stuck(BaseModel):
+    """Why a queue does not move."""
+
+    code: Literal["no_worker", "cooldown", "long_turn", "busy"]
+    detail: str
+    fix: str
+    turn_id: str | None = Field(None, description="The turn at the head of the lane, if the viewer may see it.")
+
+
+class Queue(BaseModel):
+    depth: int
+    oldest_wait_seconds: float
+    stuck: Stuck | None = None
+
+
+class CooldownView(BaseModel):
+    reason: str
+    ends_at: datetime
+
+
+class BrainView(BaseModel):
+    name: str
+    default: bool
+    health: Literal["ready", "cooling", "no_worker", "unused"] = Field(
+        description="`unused`: it has no worker, and neither the settings nor a waiting turn asks for one."
+    )
+    workers: int
+    running: int = Field(description="As of its workers' last heartbeats.")
+    concurrency: int
+    queue: Queue
+    cooldown: CooldownView | None
+    advice: str | None = Field(description="How to give it a worker, if it has none.")
+
+
+class WorkerView(BaseModel):
+    role: Literal["admission", "brain", "jobs"]
+    host: str
+    pid: int
+    brains: list[str]
+    running: int
+
+
+class Totals(BaseModel):
+    """Since the household began."""
+
+    turns: dict[Outcome, int]
+    refusals: dict[str, int]
+    reports: dict[str, int]
+    tokens: dict[str, int]
+
+
+class Status(BaseModel):
+    now: datetime
+    household: str
+    quiet: bool
+    inbox: Queue
+    brains: list[BrainView]
+    workers: list[WorkerView]
+    dead_letters: int
+    totals: Totals
+
+
+class Point(BaseModel):
+    """One step of a chart. In a step when no worker ran, every value is null."""
+
+    at: datetime = Field(description="When the step began.")
+    done: int | None = None
+    failed: int | None = None
+    cancelled: int | None = None
+    expired: int | None = None
+    refusals: int | None = None
+    waiting: int | None = Field(None, description="The most admitted turns that were seen waiting.")
+    first_text_p50_seconds: float | None = None
+    first_text_p95_seconds: float | None = None
+
+
+class Charts(BaseModel):
+    span: Span
+    step_seconds: int
+    points: list[Point] = Field(description="Evenly spaced, oldest first. The last one reaches to now.")
