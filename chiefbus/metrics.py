@@ -16,9 +16,11 @@ from bus.bus import Bus
 from bus.roster import Role, Roll
 from bus.scripts import FIRST_TEXT_BUCKETS_MILLIS
 from bus.stats import Reading, Stats
+from schemas.jobs import JobStatus
 from schemas.status import OUTCOMES
 from workers.admission.gate import OVERRIDE_FORBIDDEN, RULES
 from workers.brains import catalog
+from workers.jobs.control import list_jobs
 
 MEDIA_TYPE = "text/plain; version=0.0.4"
 
@@ -39,16 +41,17 @@ Series = Mapping[tuple[str, ...], float]
 
 async def scrape(bus: Bus) -> bytes:
     reading = await Stats(bus.link).read(catalog.known(bus.settings))
-    return generate_latest(_Scrape(reading, await bus.roster.read()))
+    return generate_latest(_Scrape(reading, await bus.roster.read(), await list_jobs(bus)))
 
 
 @dataclass(frozen=True, slots=True)
 class _Scrape:
     reading: Reading
     roll: Roll
+    jobs: list[JobStatus]
 
     def collect(self) -> Iterable[Metric]:
-        return [*self._queues(), *self._totals(), self._first_text(), *self._workers()]
+        return [*self._queues(), *self._totals(), self._first_text(), *self._workers(), *self._jobs()]
 
     def _queues(self) -> Iterator[Metric]:
         # Two labels, since a brain may be named "inbox".
@@ -104,6 +107,21 @@ class _Scrape:
             "1 while a brain cools down after a failure.",
             ("brain",),
             {(name,): name in cooling for name in brains},
+        )
+
+    def _jobs(self) -> Iterator[Metric]:
+        # Not "job", which Prometheus keeps for the name of the scrape.
+        yield _family(
+            "job_last_success_timestamp_seconds",
+            "When each job last succeeded; 0 if it never has.",
+            ("job_name",),
+            {(job.name,): job.last_success.timestamp() if job.last_success else 0 for job in self.jobs},
+        )
+        yield _family(
+            "job_failing",
+            "1 if a job's last run failed.",
+            ("job_name",),
+            {(job.name,): bool(job.last_outcome and job.last_outcome.status == "failed") for job in self.jobs},
         )
 
     def _each(self, metric: str, labels: tuple[str, ...]) -> Series:

@@ -7,20 +7,35 @@ from datetime import UTC, datetime
 from bus.bus import Bus
 from bus.roster import Roll
 from bus.stats import Backlog, LaneHead, Reading, Stats
+from schemas.jobs import JobStatus
 from schemas.records import DeadLetter
 from schemas.settings import Settings
 from schemas.status import OUTCOMES, BrainView, CooldownView, Queue, Status, Stuck, Totals, WorkerView
 from schemas.visibility import Viewer
 from workers.brains import catalog
+from workers.jobs.control import list_jobs
 
 
 def moment(millis: int) -> datetime:
     return datetime.fromtimestamp(millis / 1000, UTC)
 
 
+def asked_for(settings: Settings) -> set[str]:
+    """The brains that the settings name."""
+    fallbacks = (name for table in settings.brains.values() for name in table.fallback)
+    of_jobs = (job.brain for job in settings.jobs.values() if job.brain)
+    return {settings.default_brain, *settings.brains, *fallbacks, *of_jobs}
+
+
+async def owners_status(bus: Bus) -> Status:
+    """For a terminal, which is the owner's screen as much as the console is."""
+    household = bus.settings.household
+    return await read_status(bus, Viewer(household, household.owner, False, await bus.conversations.is_quiet()))
+
+
 async def read_status(bus: Bus, viewer: Viewer) -> Status:
     settings = bus.settings
-    reading = await Stats(bus.link).read({settings.default_brain, *catalog.known(settings)})
+    reading = await Stats(bus.link).read(asked_for(settings) | catalog.known(settings))
     roll = await bus.roster.read()
     lanes = {backlog.behind.conversation for backlog in reading.brains.values() if backlog.behind}
     scene = _Scene(settings, reading, roll, await _seen(bus, viewer, lanes))
@@ -32,6 +47,7 @@ async def read_status(bus: Bus, viewer: Viewer) -> Status:
         inbox=_queue(reading.inbox, scene.why_inbox_waits()),
         brains=sorted(map(scene.brain, reading.brains), key=lambda each: (not each.default, each.health == "unused")),
         workers=_workers(roll),
+        jobs=await _jobs(bus, viewer),
         # Private turns leave no letters, so only Quiet Mode can hide any.
         dead_letters=len(await seen_letters(bus, viewer)) if viewer.is_watched else reading.dead_letters,
         totals=Totals(
@@ -48,6 +64,16 @@ async def seen_letters(bus: Bus, viewer: Viewer, among: Sequence[DeadLetter] | N
     letters = await bus.dead.latest() if among is None else among
     seen = await _seen(bus, viewer, {letter.conversation_id for letter in letters if letter.conversation_id})
     return [letter for letter in letters if letter.conversation_id is None or letter.conversation_id in seen]
+
+
+async def _jobs(bus: Bus, viewer: Viewer) -> list[JobStatus]:
+    jobs = await list_jobs(bus)
+    outcomes = [job.last_outcome for job in jobs if job.last_outcome]
+    seen = await _seen(bus, viewer, {outcome.conversation_id for outcome in outcomes if outcome.conversation_id})
+    for outcome in outcomes:
+        if outcome.conversation_id and outcome.conversation_id not in seen:
+            outcome.conversation_id, outcome.run_id = None, ""  # a run's id is also its turn's
+    return jobs
 
 
 async def _seen(bus: Bus, viewer: Viewer, ids: set[str]) -> set[str]:
@@ -82,7 +108,7 @@ class _Scene:
     def brain(self, name: str) -> BrainView:
         slots = [worker.brains[name] for worker in self.roll.serving(name)]
         cooldown, backlog = self._cooldown(name), self.reading.brains[name]
-        idle = "no_worker" if backlog.depth or self._is_asked_for(name) else "unused"
+        idle = "no_worker" if backlog.depth or name in asked_for(self.settings) else "unused"
         return BrainView(
             name=name,
             default=name == self.settings.default_brain,
@@ -139,11 +165,3 @@ class _Scene:
     def _cooldown(self, name: str) -> CooldownView | None:
         cooldown = card.cooldown if (card := self.roll.brains.get(name)) else None
         return CooldownView(reason=cooldown.reason, ends_at=moment(cooldown.ends_at)) if cooldown else None
-
-    def _is_asked_for(self, name: str) -> bool:
-        tables = self.settings.brains
-        return (
-            name in (self.settings.default_brain, *tables)
-            or any(name in table.fallback for table in tables.values())
-            or any(name == job.brain for job in self.settings.jobs.values())
-        )

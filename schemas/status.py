@@ -5,6 +5,8 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, Field
 
+from schemas.jobs import JobStatus
+
 Outcome = Literal["done", "failed", "cancelled", "expired"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 
@@ -69,6 +71,7 @@ class Status(BaseModel):
     inbox: Queue
     brains: list[BrainView]
     workers: list[WorkerView]
+    jobs: list[JobStatus]
     dead_letters: int
     totals: Totals
 

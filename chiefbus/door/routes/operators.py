@@ -11,6 +11,7 @@ from chiefbus.status import read_status, seen_letters
 from schemas.records import DeadLetter
 from schemas.refusals import Refusal, RefusedError
 from schemas.status import Charts, Span, Status
+from workers.jobs.control import run_now
 
 LETTER_NOT_FOUND = Refusal(404, "dead_letter_not_found", "dead letter not found")
 NOT_RETRYABLE = Refusal(409, "not_retryable", "An invalid entry keeps no words to retry")
@@ -26,6 +27,10 @@ class Retried(BaseModel):
 
 class Purged(BaseModel):
     purged: int
+
+
+class Started(BaseModel):
+    run_id: str
 
 
 async def _never_cached(response: Response) -> None:
@@ -90,3 +95,9 @@ async def purge_dead_letter(letter: SeenLetter, bus: TheBus) -> Purged:
 async def purge_dead_letters(bus: TheBus, viewer: TheOperator) -> Purged:
     """All that the viewer can see."""
     return Purged(purged=sum([await bus.dead.purge(letter.id) for letter in await seen_letters(bus, viewer)]))
+
+
+@router.post("/api/jobs/{name}/run", status_code=202)
+async def run_job(name: str, bus: TheBus, _: TheOperator) -> Started:
+    """Begins a run outside the schedule. Its outcome comes as a report, and in `/api/status`."""
+    return Started(run_id=await run_now(bus, name))
