@@ -55,7 +55,7 @@ class Bell:
         connection = self._link.pools().make_connection()  # type: ignore[no-untyped-call]
         while True:
             try:
-                with contextlib.suppress(RedisError, OSError):
+                with contextlib.suppress(RedisError, OSError, RuntimeError):  # the last is uvloop's, on a reset
                     await self._relay(connection)
             finally:
                 await connection.disconnect(nowait=True)

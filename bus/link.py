@@ -19,7 +19,10 @@ SLOW_ANSWER_SECONDS = 20
 
 
 def pools_at(url: str) -> Pools:
-    return lambda: ConnectionPool.from_url(url, socket_connect_timeout=ANSWER_SECONDS, lib_name=None, lib_version=None)
+    options: dict[str, Any] = {"socket_connect_timeout": ANSWER_SECONDS, "lib_name": None, "lib_version": None}
+    if url.startswith("rediss:"):
+        options["ssl_check_hostname"] = True  # off by default in redis-py 5
+    return lambda: ConnectionPool.from_url(url, **options)
 
 
 def pools_in_memory() -> Pools:

@@ -90,7 +90,7 @@ class TickPipeline:
                 try:
                     async with asyncio.timeout(self._timeout):
                         await self._exchange(requests)
-                except (exceptions.RedisError, OSError) as error:
+                except Exception as error:  # not only OSError: uvloop raises RuntimeError on a reset connection
                     await self._connection.disconnect(nowait=True)
                     # Those that queued up meanwhile fail too, rather than wait out a second timeout.
                     for request in (*requests, *self._take()):
@@ -135,7 +135,8 @@ def _translate(error: Exception) -> BusError:
     if isinstance(error, exceptions.AuthenticationError):
         return BusAccessError("Redis turned down the user name or password: check redis_url")
     if not isinstance(error, exceptions.ResponseError):
-        return BusUnavailableError(f"Redis does not answer: {text or 'timed out'}")
+        reason = text if isinstance(error, exceptions.RedisError) else "timed out or hung up"
+        return BusUnavailableError(f"Redis does not answer: {reason}")
     if "maxmemory" in text:
         return BusFullError("Redis is full and takes no new work: free some memory or raise maxmemory")
     if isinstance(error, exceptions.ReadOnlyError) or any(fault in text for fault in _PASSING_FAULTS):

@@ -1,13 +1,14 @@
 """Which workers live and which brains they serve. The sweep keeps it, along with time."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
 from bus.link import Link, present
 
 Role = Literal["admission", "brain", "jobs"]
+LuaTable = BeforeValidator(lambda table: table or {})  # fakeredis writes an empty one as []
 
 
 class Slots(BaseModel):
@@ -21,7 +22,7 @@ class WorkerCard(BaseModel):
     role: Role
     host: str
     pid: int
-    brains: dict[str, Slots] = {}
+    brains: Annotated[dict[str, Slots], LuaTable] = {}
     seen_at: int = 0
 
 
@@ -39,8 +40,8 @@ class Roll(BaseModel):
     """The living workers, and every brain that has ever had one. Times are milliseconds on Redis's clock."""
 
     now: int = 0
-    workers: dict[str, WorkerCard] = {}
-    brains: dict[str, BrainCard] = {}
+    workers: Annotated[dict[str, WorkerCard], LuaTable] = {}
+    brains: Annotated[dict[str, BrainCard], LuaTable] = {}
 
     def in_role(self, role: Role) -> list[WorkerCard]:
         return [worker for worker in self.workers.values() if worker.role == role]

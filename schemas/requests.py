@@ -1,6 +1,7 @@
 """What callers send: turns, reports and changes to a conversation."""
 
 import re
+from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
@@ -9,6 +10,7 @@ from schemas.brains import Effort
 from schemas.names import ClientId, Label, Name, SoulId, Surface
 
 MAX_DEPTH = 64
+MAX_FIELDS = 100
 MAX_LINE = 280
 _BREAK_OR_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 
@@ -23,7 +25,11 @@ class Request(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, data: Any) -> Any:
-        if isinstance(data, dict) and None in data.values():
+        if not isinstance(data, dict):
+            return data
+        if len(data) > MAX_FIELDS:  # it is refused for these alone, and each further fault would cost memory
+            data = dict(islice(data.items(), MAX_FIELDS))
+        if None in data.values():
             return {name: value for name, value in data.items() if value is not None or name not in cls.model_fields}
         return data
 
@@ -45,7 +51,7 @@ class Turn(Request):
     system_prompt_addendum: str | None = Field(None, description="An app's frame and data, for this turn only.")
     source: Label | None = Field(None, description="The sending app.")
     external_request_id: Label | None = Field(None, description="The app's own id; it makes resending safe.")
-    attachments: list[Label] = Field(default_factory=list, description="Ids from `POST /api/uploads`.")
+    attachments: list[Label] = Field(default_factory=list, fail_fast=True, description="Ids from `POST /api/uploads`.")
     model: Label | None = None
     reasoning_effort: Effort | None = None
     tools_enabled: bool = True

@@ -1,7 +1,7 @@
 -- Read a turn's events after a position, with what it takes to judge who may see them.
 -- Call     turn, after, most, epoch (at which the caller last judged)
 -- Returns  {events} while there are events and the epoch stands; nil if the turn is gone; else
---          {events, epoch, quiet, turn, conversation, reply}
+--          {events, epoch, quiet, turn, conversation, the reply's row if there are no events}
 -- include turns
 
 local epoch, quiet = unpack(redis.call("MGET", key.epoch, key.quiet))
@@ -20,7 +20,10 @@ return each(function(call)
   local turn, json = resolve_turn(call.turn)
   if not turn then return nil end
   local conversation = turn.conversation and redis.call("GET", key.conversation .. turn.conversation)
-  local reply = turn.reply and redis.call("HGET", key.rows .. turn.conversation, turn.reply)
-  if turn.reply and not reply then return nil end -- its rows were erased, and its record is about to be
-  return { events_of(turn.id, call), epoch, quiet, json, conversation or false, reply or false }
+  local events, reply = events_of(turn.id, call), false
+  if turn.reply and #events == 0 then
+    reply = redis.call("HGET", key.rows .. turn.conversation, turn.reply)
+    if not reply then return nil end -- its rows were erased, and its record is about to be
+  end
+  return { events, epoch, quiet, json, conversation or false, reply }
 end)

@@ -8,7 +8,7 @@ from chiefbus.door.guard import PIN_REQUIRED, Caller
 from schemas.names import ROOM
 from schemas.refusals import TURN_NOT_FOUND, RefusedError
 
-EVENTS_AT_ONCE = 128  # with the size of an event, this bounds what a slow listener costs
+EVENTS_AT_ONCE = 64  # with the size of an event, this bounds what a slow listener costs
 RECHECK_SECONDS = 5  # in case a bell was missed
 
 

@@ -52,12 +52,12 @@ class EventStream(Response):
     def __init__(self, request: Request, following: Following, first: Sequence[tuple[int, bytes]]) -> None:
         self.background = None
         self._following = following
-        self._first = first
+        self._first = _frame(first)
         self._patience = Patience(request)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
-        following, chunk = self._following, _frame(self._first)
+        following, chunk, self._first = self._following, self._first, b""
         while not following.ended:
             if self._patience.is_due():
                 if await self._patience.has_run_out():
