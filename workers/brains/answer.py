@@ -13,7 +13,7 @@ from bus.link import present
 from schemas.brains import Brain, BrainError, Finish
 from schemas.requests import first_line
 from workers.brains.failures import consequence_of
-from workers.brains.prompt import model_for
+from workers.brains.prompt import asked_model
 from workers.brains.reply import Reply
 from workers.brains.thinking import think
 
@@ -75,7 +75,7 @@ class Answer:
         detail = self._safe(str(error)) or f"The brain {turn.brain} failed"
         log.warning("brain failed", turn=turn.id, brain=turn.brain, code=consequence.code, reason=detail)
         # A model that one turn asked for says nothing of the brain's health.
-        if consequence.cools and not turn.envelope.body.model:
+        if consequence.cools and not asked_model(turn):
             seconds = max(self._bus.settings.workers.cooldown_seconds, getattr(error, "retry_after", None) or 0)
             await persistently(lambda: lanes.cool_down(turn.brain, detail, min(seconds, 3600)))
         return await persistently(
@@ -94,7 +94,7 @@ class Answer:
         turn, body, text = self.turn, self.turn.envelope.body, self._reply.text
         usage = present(input_tokens=_tokens(finish.input_tokens), output_tokens=_tokens(finish.output_tokens))
         shared = present(turn_id=turn.id, source=body.source, external_request_id=body.external_request_id)
-        model = finish.model or model_for(turn, self._brain)
+        model = finish.model or asked_model(turn) or self._brain.config.model
         reply = present(
             role="assistant",
             text=text,

@@ -2,8 +2,15 @@
 
 from typing import NamedTuple
 
-from schemas.brains import BrainError, ContextOverflowError, QuotaError, RetryError, SafetyError, SetupError
-from workers.brains.prompt import UnsupportedAttachmentError
+from schemas.brains import (
+    BrainError,
+    ContextOverflowError,
+    PermanentError,
+    QuotaError,
+    RetryError,
+    SafetyError,
+    SetupError,
+)
 
 
 class CallTimeoutError(BrainError):
@@ -14,13 +21,22 @@ class BrainBugError(BrainError):
     pass
 
 
+class EmptyReplyError(RetryError):
+    pass
+
+
+class UnsupportedAttachmentError(PermanentError):
+    pass
+
+
 class Consequence(NamedTuple):
     code: str
     cools: bool = False
     may_fall_back: bool = True
 
 
-_CONSEQUENCES = {
+_CONSEQUENCES = {  # the first that fits
+    EmptyReplyError: Consequence("brain_failed"),
     RetryError: Consequence("brain_failed", cools=True),
     QuotaError: Consequence("quota_exhausted", cools=True),
     SetupError: Consequence("brain_misconfigured", cools=True),

@@ -6,8 +6,10 @@ from dataclasses import replace
 from bus.bus import Bus
 from bus.errors import persistently
 from bus.lanes import AdmittedTurn, PastRow
-from schemas.brains import Attachment, Brain, BrainConfig, Message, PermanentError, Prompt
+from schemas.brains import Attachment, Brain, BrainConfig, Message, Prompt
 from schemas.records import Upload
+from workers.brains.failures import UnsupportedAttachmentError
+from workers.brains.protocols.history import note, paragraphs, with_notes_for_attachments
 from workers.brains.souls import system_prompt
 
 # Sizes are in bytes of text. No tokenizer is shared by every model; three bytes a token errs on the safe side.
@@ -18,24 +20,19 @@ PDF_BYTES_PER_SIZE = 10
 REMEMBERED_BYTES = 12 * 2**20  # providers also cap a request's bytes
 
 
-class UnsupportedAttachmentError(PermanentError):
-    pass
-
-
 def prompt_budget(config: BrainConfig) -> int:
     reserved = min(config.max_output_tokens, config.context_tokens // 2)
     return (config.context_tokens - reserved) * BYTES_PER_TOKEN
 
 
-def model_for(turn: AdmittedTurn, brain: Brain) -> str | None:
-    # A turn's own model is one of the brain that it asked for; a fallback would not know it.
-    asked = turn.envelope.body.model if turn.envelope.brain == turn.brain else None
-    return asked or brain.config.model
+def asked_model(turn: AdmittedTurn) -> str | None:
+    """The turn's own model. It is one of the brain that the turn asked for, and a fallback would not know it."""
+    return turn.envelope.body.model if turn.envelope.brain == turn.brain else None
 
 
 async def build_prompt(turn: AdmittedTurn, brain: Brain, bus: Bus) -> Prompt:
     body = turn.envelope.body
-    system, model = system_prompt(turn, bus.settings), model_for(turn, brain)
+    system, model = system_prompt(turn, bus.settings), asked_model(turn) or brain.config.model
     room = prompt_budget(brain.config) - _size(system)
 
     if ids := {*body.attachments, *(id for row in turn.history if "attachments" in row for id in row["attachments"])}:
@@ -66,15 +63,8 @@ async def build_prompt(turn: AdmittedTurn, brain: Brain, bus: Bus) -> Prompt:
 
 def with_half_the_history(prompt: Prompt) -> Prompt:
     """At most the later half, by size."""
-    history = without_old_attachments(prompt).history
+    history = with_notes_for_attachments(prompt).history
     return replace(prompt, history=_fit(history, sum(map(_message_size, prompt.history)) // 2, step=1))
-
-
-def without_old_attachments(prompt: Prompt) -> Prompt:
-    noted = [
-        Message(each.role, _join(each.text, [_note(file.name) for file in each.attachments])) for each in prompt.history
-    ]
-    return replace(prompt, history=noted)
 
 
 def _fit(history: Sequence[Message], room: int, step: int) -> Sequence[Message]:
@@ -125,7 +115,7 @@ class _Files:
                 if upload and fits and await self._add(message, upload):
                     room, bytes_left = room - size, bytes_left - upload.size
                 else:
-                    message.text = _join(message.text, [_note(upload.name if upload else "a file")])
+                    message.text = paragraphs(message.text, note(upload.name if upload else "a file"))
             history.append(message)
         return history[::-1]
 
@@ -139,20 +129,12 @@ class _Files:
         if self._brain.accepts(upload.media_type, self._model):
             message.attachments = (*message.attachments, Attachment(upload.name, upload.media_type, data))
         else:
-            message.text = _join(message.text, [f"[Attached file: {upload.name}]\n{data.decode('utf-8-sig')}"])
+            message.text = paragraphs(message.text, f"[Attached file: {upload.name}]\n{data.decode('utf-8-sig')}")
         return True
 
 
 def _is_text(media_type: str) -> bool:
     return media_type.startswith("text/")
-
-
-def _note(name: str) -> str:
-    return f"[Attached earlier, not shown here: {name}]"
-
-
-def _join(text: str, additions: list[str]) -> str:
-    return "\n\n".join([text, *additions] if text.strip() or not additions else additions)
 
 
 def _size(text: str) -> int:

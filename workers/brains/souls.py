@@ -27,7 +27,7 @@ def system_prompt(turn: AdmittedTurn, settings: Settings) -> str:
 def _soul(soul_id: str, settings: Settings) -> str | None:
     if soul := settings.souls.get(soul_id):
         return soul.prompt
-    return f"You are {soul_id[:1].upper()}{soul_id[1:]}, a family's assistant."
+    return f"You are {soul_id}, a family's assistant."
 
 
 def _emotions(preset: str, settings: Settings) -> str:

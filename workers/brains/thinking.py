@@ -20,8 +20,9 @@ from schemas.brains import (
     SetupError,
     Text,
 )
-from workers.brains.failures import BrainBugError, CallTimeoutError
-from workers.brains.prompt import build_prompt, with_half_the_history, without_old_attachments
+from workers.brains.failures import BrainBugError, CallTimeoutError, EmptyReplyError
+from workers.brains.prompt import asked_model, build_prompt, with_half_the_history
+from workers.brains.protocols.history import remembers_attachments, with_notes_for_attachments
 from workers.brains.reply import Reply
 from workers.worker import describe
 
@@ -63,8 +64,8 @@ def _lighten(prompt: Prompt, error: BrainError) -> Prompt | None:
     """A prompt that may pass where this one did not. What lies in the history must never block a conversation."""
     if isinstance(error, ContextOverflowError):
         return with_half_the_history(prompt) if prompt.history else None
-    if not isinstance(error, SetupError) and any(message.attachments for message in prompt.history):
-        return without_old_attachments(prompt)
+    if not isinstance(error, SetupError) and remembers_attachments(prompt):
+        return with_notes_for_attachments(prompt)
     return None
 
 
@@ -76,7 +77,7 @@ async def _back_off(turn: AdmittedTurn, error: RetryError, failures: int, bus: B
         raise error
     wait = max(asked, workers.backoff_seconds * 2 ** (failures - 1) * random.uniform(0.75, 1.25))
     log.warning("brain will be tried again", turn=turn.id, brain=turn.brain, seconds=round(wait, 2), reason=str(error))
-    if asked:
+    if asked and not asked_model(turn):
         await persistently(lambda: bus.lanes.cool_down(turn.brain, str(error), asked))
     await asyncio.sleep(wait)
 
@@ -101,7 +102,7 @@ async def _call(brain: Brain, prompt: Prompt, reply: Reply, most_bytes: int) -> 
             f"The brain {config.name} spent its output before it answered. "
             f"Lower reasoning_effort or raise brains.{config.name}.max_output_tokens."
         )
-    raise RetryError(f"The brain {config.name} gave an empty reply")
+    raise EmptyReplyError(f"The brain {config.name} gave an empty reply")
 
 
 async def _stream(brain: Brain, prompt: Prompt, reply: Reply, most_bytes: int) -> Finish:

@@ -17,7 +17,7 @@ def messages_of(prompt: Prompt) -> list[Message]:
             continue
         if messages and messages[-1].role == message.role:
             last = messages[-1]
-            last.text = _paragraphs(last.text, text)
+            last.text = paragraphs(last.text, text)
             last.attachments = (*last.attachments, *message.attachments)
         elif messages or message.role == "user":
             messages.append(Message(message.role, text, message.attachments))
@@ -30,7 +30,10 @@ def remembers_attachments(prompt: Prompt) -> bool:
 
 def with_notes_for_attachments(prompt: Prompt) -> Prompt:
     """The history's attachments give way to their names. The turn's own stay."""
-    history = [Message(each.role, _paragraphs(each.text, *map(_note, each.attachments))) for each in prompt.history]
+    history = [
+        Message(each.role, paragraphs(each.text, *(note(file.name) for file in each.attachments)))
+        for each in prompt.history
+    ]
     return replace(prompt, history=history)
 
 
@@ -42,9 +45,9 @@ def data_url(attachment: Attachment) -> str:
     return f"data:{attachment.media_type};base64,{base64(attachment)}"
 
 
-def _note(attachment: Attachment) -> str:
-    return f"[Attached earlier, not shown here: {attachment.name}]"
+def note(name: str) -> str:
+    return f"[Attached earlier, not shown here: {name}]"
 
 
-def _paragraphs(*texts: str) -> str:
+def paragraphs(*texts: str) -> str:
     return "\n\n".join(filter(None, texts))

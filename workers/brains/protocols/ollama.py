@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from schemas.brains import Message, PermanentError, Prompt, Reasoning, Text
+from schemas.brains import Message, Prompt, Reasoning, Text
+from workers.brains.failures import UnsupportedAttachmentError
 from workers.brains.protocols.base import HttpBrain
 from workers.brains.protocols.failures import Failure
 from workers.brains.protocols.framing import Json, JsonLines
@@ -48,7 +49,7 @@ class OllamaBrain(HttpBrain):
         if not (prompt.attachments or remembers_attachments(prompt)) or await self._may_see(model):
             return prompt
         if prompt.attachments:
-            raise PermanentError(
+            raise UnsupportedAttachmentError(
                 f"Brain {self.config.name} cannot take images with the model {model}. "
                 "Choose a model with vision, or another brain."
             )
