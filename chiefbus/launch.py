@@ -10,7 +10,7 @@ from chiefbus import logs
 from chiefbus.home import Home
 from chiefbus.process import all_workers, create_brains, serve, settle_process, stop_on_signals
 from chiefbus.stores import INSTALL_REDIS, owned_store, shared_pools
-from schemas.settings import Settings
+from schemas.settings import Door, Settings
 from workers.brains import catalog
 from workers.worker import Worker
 
@@ -37,7 +37,7 @@ async def run_everything(settings: Settings) -> None:
                 _warn(f"NOTHING IS SAVED: with no redis-server on PATH, all is lost when this stops. {INSTALL_REDIS}")
             if (default := settings.default_brain) not in brains:
                 _warn(f"The default brain, {default}, is not served here. {catalog.how_to_serve(default, settings)}")
-            _warn_of_exposure(settings)
+            _warn(exposure_warning(settings.door))
             settle_process()
 
         await serve(bus, stop, workers=all_workers(bus, brains), door=door, on_ready=on_ready)
@@ -53,7 +53,7 @@ async def run_door(settings: Settings) -> None:
 
         def on_ready() -> None:
             log.info("ready", role="door", url=door.url)
-            _warn_of_exposure(settings)
+            _warn(exposure_warning(settings.door))
             settle_process()
 
         await serve(bus, stop, door=door, on_ready=on_ready)
@@ -73,21 +73,21 @@ async def run_worker(settings: Settings, create: Callable[[Bus], Worker]) -> Non
         await serve(bus, stop, workers=[worker], on_ready=on_ready)
 
 
-def _warn_of_exposure(settings: Settings) -> None:
+def exposure_warning(door: Door) -> str | None:
     from chiefbus.door.trust import is_loopback
 
-    door = settings.door
-    if not is_loopback(door.host):
-        trusted = ", ".join(map(str, door.trusted)) or "nowhere"
-        _warn(
-            f"The door listens on {door.host}, beyond loopback: other machines can reach it, over plain HTTP. "
-            f"Requests from {trusted} are the owner's; all others need a PIN (chiefbus pin set) or a token "
-            "(chiefbus token add). Put TLS or a tailnet in front of it."
-        )
+    if is_loopback(door.host):
+        return None
+    trusted = ", ".join(map(str, door.trusted)) or "nowhere"
+    return (
+        f"The door listens on {door.host}, beyond loopback: other machines can reach it, over plain HTTP. "
+        f"Requests from {trusted} are the owner's; all others need a PIN (chiefbus pin set) or a token "
+        "(chiefbus token add). Put TLS or a tailnet in front of it."
+    )
 
 
-def _warn(message: str) -> None:
-    if sys.stderr.isatty():
+def _warn(message: str | None) -> None:
+    if message and sys.stderr.isatty():
         print(f"\n\033[1;33m{message}\033[0m\n", file=sys.stderr)
-    else:
+    elif message:
         log.warning(message)
