@@ -1,0 +1,190 @@
+"""The load: one careful app for each conversation. It resends until it is answered, and resumes broken streams."""
+
+import asyncio
+import contextlib
+import itertools
+import ssl
+
+import httpx
+from httpx_sse import EventSource
+
+from tests.chaos.evidence import REFUSED_WORD, ROOM, Event, Sending
+
+OPEN_AT_ONCE = 3
+RETRY_SECONDS = 0.25
+NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # or each of hundreds of clients would build its own
+ASYNC = {"Prefer": "respond-async"}
+REFUSALS = {
+    "private_turn": {"private": True},
+    "worker_turn": {"internal_viewer_override": "mom"},
+    "automated_turn": {"automated": True},
+    "persona_turn": {"system_prompt_override": f"Be {REFUSED_WORD}."},
+    "origin_not_found": {"origin_conversation_id": "nowhere"},
+}
+TROUBLES = {"none": 93, "overload": 4, "quota": 2, "rejection": 1}
+
+
+class Doors:
+    """A client that tries the other door whenever one fails it."""
+
+    def __init__(self, urls):
+        self._urls = itertools.cycle(urls)
+        self.http = httpx.AsyncClient(timeout=20, trust_env=False, verify=NO_TLS)
+
+    async def persist(self, method, path, read, *, on_doubt=lambda: None, headers=dict, **options):
+        """Repeats the request until `read`, given its open response, returns something."""
+        while True:
+            with contextlib.suppress(httpx.TransportError):
+                async with self.http.stream(method, next(self._urls) + path, headers=headers(), **options) as response:
+                    if response.status_code != 503 and (result := await read(response)):
+                        return result
+            on_doubt()
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def request(self, method, path, **options):
+        return await self.persist(method, path, _whole, **options)
+
+
+async def _whole(response):
+    await response.aread()
+    return response
+
+
+class App:
+    def __init__(self, name, doors, random, evidence):
+        self._name, self._doors, self._random, self._evidence = name, doors, random, evidence
+        self._open = asyncio.Semaphore(OPEN_AT_ONCE)
+
+    async def run(self, turns, next_turn):
+        made = await self._doors.request("POST", "/api/conversations", json={"client_id": f"chaos-app-{self._name}"})
+        self._thread = made.json()["id"]
+        self._evidence.rows[self._thread] = []
+        async with asyncio.TaskGroup() as self._listeners:
+            for number in range(turns):
+                await self._open.acquire()
+                await next_turn()
+                await self._take_turn(f"{self._name}-{number}")
+                if self._chance(0.05):
+                    await self._be_refused()
+                if self._chance(0.04):
+                    await self._report(f"{self._name}-{number}")
+
+    def _chance(self, probability):
+        return self._random.random() < probability
+
+    async def _take_turn(self, name):
+        random = self._random
+        kind = random.choices(("plain", "room", "reporting", "cancelled"), (87, 3, 4, 6))[0]
+        [trouble] = random.choices(list(TROUBLES), TROUBLES.values())
+        is_slow = kind != "room" and self._chance(0.5 if kind == "cancelled" else 0.12)
+        words, pause = (random.randint(6, 12), 0.25) if is_slow else (random.randint(0, 3), 0.02)
+        body = {"message": f"{name} {words} {pause} {trouble}", "conversation_id": self._thread}
+        body |= {"source": "chaos", "external_request_id": name, "master_chief": kind == "room"}
+        body |= {"automated": kind == "reporting", "report": kind == "reporting"}
+        brain = random.choice(("first", "second"))
+
+        sending, listener = await self._send(brain, body)
+        listener.add_done_callback(lambda _: self._open.release())
+        if kind == "cancelled":
+            self._listeners.create_task(self._cancel(sending, random.random()))
+        if self._chance(0.06):
+            if self._chance(0.5):
+                await listener
+            again, _ = await self._send(brain, body)
+            again.cancelled = kind == "cancelled"
+
+    async def _send(self, brain, body):
+        """Returns once the turn is acknowledged. Its listener goes on."""
+        sending = Sending(
+            name=body["external_request_id"],
+            message=body["message"],
+            thread=self._thread,
+            conversation=ROOM if body["master_chief"] else self._thread,
+            may_fail=body["message"].endswith("rejection"),
+            reports=body["report"],
+        )
+        exchange = Exchange(self._doors, sending, self._evidence, hangs_up=self._chance(0.05))
+        listener = self._listeners.create_task(exchange.run(brain, body, is_async=self._chance(0.3)))
+        await exchange.acknowledged.wait()
+        return sending, listener
+
+    async def _cancel(self, sending, delay):
+        await asyncio.sleep(delay)
+        sending.cancelled = True
+        response = await self._doors.request("POST", f"/api/turns/{sending.turn_id}/cancel")
+        if response.status_code != 200:
+            self._evidence.surprises.append(f"cancelling {sending.name} got {response.status_code}")
+
+    async def _be_refused(self):
+        code, fields = self._random.choice(list(REFUSALS.items()))
+        body = {"message": f"{REFUSED_WORD} 0 0 none", "master_chief": True} | fields
+        response = await self._doors.request("POST", "/api/chat", json=body)
+        self._evidence.refusals.append((code, response.json()["code"] if response.is_error else "admitted"))
+
+    async def _report(self, key):
+        for _ in range(2 if self._chance(0.2) else 1):
+            response = await self._doors.request(
+                "POST", "/api/reports", json={"source": "job", "line": key, "key": key}
+            )
+            if response.is_error:
+                self._evidence.surprises.append(f"the report {key} got {response.status_code}")
+                return
+        self._evidence.reports.append(key)
+
+
+class Exchange:
+    """One sending of a turn, and the listener that follows it to its last event."""
+
+    def __init__(self, doors, sending, evidence, *, hangs_up):
+        self.acknowledged = asyncio.Event()
+        self._doors, self._sending, self._evidence = doors, sending, evidence
+        self._hangs_up = hangs_up
+
+    async def run(self, brain, body, *, is_async):
+        sending = self._sending
+        headers = ASYNC if is_async else {}
+        await self._doors.persist(
+            "POST", f"/api/{brain}/chat", self._read_answer, on_doubt=self._doubt, headers=lambda: headers, json=body
+        )
+        if sending.turn_id and not self._has_ended():
+            await self._doors.persist(
+                "GET",
+                f"/api/turns/{sending.turn_id}/events",
+                self._read_events,
+                headers=lambda: {"Last-Event-ID": str(sending.events[-1].id)} if sending.events else {},
+            )
+        self.acknowledged.set()
+
+    async def _read_answer(self, response):
+        if response.status_code == 202:
+            self._acknowledge((await _whole(response)).json()["turn_id"])
+            return True
+        with contextlib.suppress(httpx.TransportError):
+            await self._read_events(response)
+        return response.is_error or self._sending.turn_id
+
+    async def _read_events(self, response):
+        if response.is_error:
+            self._evidence.surprises.append(f"{self._sending.name} got {response.status_code}")
+            return True
+        async for event in EventSource(response).aiter_sse():
+            if not event.data:
+                continue
+            self._sending.events.append(Event(int(event.id), event.event, event.json()))
+            if event.event == "accepted" and not self._sending.turn_id:
+                self._acknowledge(event.json()["turn_id"])
+            if event.event == "text" and self._hangs_up:
+                self._hangs_up = False
+                break
+        return self._has_ended()
+
+    def _acknowledge(self, turn_id):
+        self._sending.turn_id = turn_id
+        self._evidence.sendings.append(self._sending)
+        self.acknowledged.set()
+
+    def _doubt(self):
+        self._sending.doubtful = True
+
+    def _has_ended(self):
+        return any(event.name in ("done", "error") for event in self._sending.events)

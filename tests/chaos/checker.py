@@ -1,0 +1,192 @@
+"""Judges a run from its evidence alone. It shares no code with the product.
+
+Each check yields one sentence for each breach that it finds.
+"""
+
+import itertools
+from collections import Counter, defaultdict
+
+from tests.chaos.evidence import REFUSED_WORD, ROOM
+
+HOUSEHOLD_KEYS = {"format", "epoch", "roster", "timers", "inbox", "counters", "samples", "conversations"}
+CONVERSATION_KEYS = {"conversation", "client", "rows", "pairs", "index", "reports"}
+PASSING_KEYS = {"turn", "events", "request", "receipt", "report-rate", "dead", "letter"}
+
+
+def check(evidence):
+    """The breaches of each promise."""
+    return {title: list(find(evidence)) for title, find in CHECKS.items()}
+
+
+def lost(evidence):
+    replies = _replies(evidence)
+    for sending in evidence.sendings:
+        turn = sending.turn
+        state, reply = turn.get("state"), replies.get(turn.get("turn_id"))
+        if state not in ("done", "cancelled", "failed"):
+            yield f"{sending.name} is {state or 'unknown'}"
+        elif turn.get("message") != reply or (state == "done" and not reply):
+            yield f"{sending.name} is {state}, and its conversation does not agree"
+        elif state == "cancelled" and not sending.cancelled:
+            yield f"{sending.name} was cancelled by nobody"
+        elif state == "failed" and not sending.may_fail and turn["error"]["code"] != "worker_crashed":
+            yield f"{sending.name} failed with {turn['error']['code']}"
+        elif state == "failed" and f"letter:{turn['turn_id']}" not in evidence.keys:
+            yield f"{sending.name} failed and left no dead letter"
+
+
+def stored_twice(evidence):
+    stored = Counter(reply["external_request_id"] for reply in _rows(evidence, "assistant"))
+    yield from (f"{name} has {count} replies" for name, count in stored.items() if count > 1)
+
+
+def out_of_order(evidence):
+    places = {row["turn_id"]: place for place, row in enumerate(_rows(evidence, "user"))}
+    lanes = defaultdict(list)
+    for sending in evidence.sendings:
+        if (place := places.get(sending.turn.get("turn_id"))) is not None:
+            lanes[sending.thread, sending.conversation].append((place, sending.name))
+    for lane in lanes.values():
+        yield from (
+            f"{b} was stored before {a}" for (first, a), (second, b) in itertools.pairwise(lane) if second < first
+        )
+
+    # One at a time: each model call must have seen the pair before it.
+    for rows in evidence.rows.values():
+        previous = ""
+        for reply in (row for row in rows if row["role"] == "assistant"):
+            name, seen = reply["external_request_id"], reply["text"].split()[0].partition("<")[2]
+            if seen != previous:
+                yield f"{name} was answered after {seen or 'nothing'} and stored after {previous or 'nothing'}"
+            previous = name
+
+
+def unended_streams(evidence):
+    for sending in evidence.sendings:
+        events, turn = sending.events, sending.turn
+        endings = [event for event in events if event.name in ("done", "error")]
+        told = {"message": turn["message"]} if "message" in turn else turn.get("error")
+        if not endings or endings != events[-1:]:
+            yield f"the stream of {sending.name} does not end with its one last event"
+        elif [event.id for event in events] != list(range(1, len(events) + 1)):
+            yield f"the stream of {sending.name} skips or repeats events"
+        elif endings[0].data != told:
+            yield f"the stream of {sending.name} ends otherwise than its turn"
+
+
+def differing_streams(evidence):
+    for sending in evidence.sendings:
+        shown = ""
+        for event in sending.events:
+            shown = "" if event.name == "reset" else shown + (event.data["text"] if event.name == "text" else "")
+        if (reply := sending.turn.get("message")) and shown != reply["text"]:
+            yield f"the listener of {sending.name} saw {shown!r}, and {reply['text']!r} is stored"
+
+
+def spliced_replies(evidence):
+    messages = {sending.name: sending.message for sending in evidence.sendings}
+    for reply in _rows(evidence, "assistant"):
+        name, said = reply["external_request_id"], reply["text"].split()
+        call, _, opening = said[0].partition(":")
+        words = int(messages[name].split()[1]) if name in messages else 0
+        whole = [said[0], *(f"{call}:{word}" for word in (*range(words), "end"))]
+        if not opening.startswith(f"{name}<") or said != (
+            whole[: len(said)] if reply["status"] == "cancelled" else whole
+        ):
+            yield f"the reply to {name} is not what one model call said: {reply['text']!r}"
+
+
+def misplaced_rows(evidence):
+    sent = defaultdict(list)
+    for sending in evidence.sendings:
+        sent[sending.name].append(sending)
+    for conversation, rows in evidence.rows.items():
+        parent = None
+        for before, row, after in zip([{}, *rows], rows, [*rows[1:], {}], strict=False):
+            if row["role"] == "user":
+                if row.get("parent_id") != parent or after.get("parent_id") != row["id"]:
+                    yield f"{row['id']} has the wrong parent, or no reply"
+                if not _explains(sent[row["external_request_id"]], row, conversation):
+                    yield f"{row['id']} is not a turn that was sent there"
+            elif row["role"] == "assistant":
+                if before.get("role") != "user" or before["turn_id"] != row["turn_id"]:
+                    yield f"{row['id']} does not follow its user row"
+                parent = row["id"]
+
+    asked = (row for row in evidence.rows[ROOM] if row["role"] == "user")
+    due = Counter((sending.thread, row["id"]) for row in asked for sending in sent[row["external_request_id"]][:1])
+    left = Counter(
+        (thread, row["room_message_id"])
+        for thread, rows in evidence.rows.items()
+        for row in rows
+        if row["role"] == "doorway"
+    )
+    yield from (f"{row_id} has no doorway, or a stray one" for _, row_id in (due - left) + (left - due))
+
+
+def _explains(sendings, row, conversation):
+    return any(
+        (sending.message, sending.conversation) == (row["text"], conversation)
+        and (sending.doubtful or sending.turn.get("turn_id") == row["turn_id"])
+        for sending in sendings
+    )
+
+
+def wrong_reports(evidence):
+    stored = defaultdict(list)
+    for row in _rows(evidence, "report"):
+        stored[row["key"]].append(row["status"])
+    due = dict.fromkeys(evidence.reports, "ok")
+    for turn in (sending.turn for sending in evidence.sendings if sending.reports and "state" in sending.turn):
+        due[turn["turn_id"]] = "ok" if turn["state"] == "done" else "failed"
+    yield from (f"the report {key} is stored as {stored[key]}" for key in due if stored[key] != [due[key]])
+
+
+def refused_words(evidence):
+    yield from (f"a turn that was due {due} got {given}" for due, given in evidence.refusals if due != given)
+    places = {f"the key {name}": name + key.text for name, key in evidence.keys.items()}
+    places |= {"a log": evidence.logs, "a prompt": " ".join(evidence.model_calls)}
+    yield from (f"{place} holds refused words" for place, text in places.items() if REFUSED_WORD in text)
+
+
+def keys_left(evidence):
+    for name, key in evidence.keys.items():
+        kind = name.partition(":")[0]
+        if kind not in HOUSEHOLD_KEYS | CONVERSATION_KEYS and not (kind in PASSING_KEYS and key.expires):
+            yield f"{name} stays for ever"
+        elif (name == "inbox" and "message" in key.text) or (name == "timers" and "lease:" in key.text):
+            yield f"{name} still holds work"
+    for name, key in evidence.keys_after_deleting.items():
+        kind = name.partition(":")[0]
+        # A refused turn's record and a report's receipt never belonged to a conversation.
+        is_apart = kind in ("receipt", "report-rate") or (kind == "turn" and '"conversation"' not in key.text)
+        if not (is_apart or kind in HOUSEHOLD_KEYS or name == f"conversation:{ROOM}"):
+            yield f"{name} outlives its conversation"
+
+
+def surprises(evidence):
+    yield from evidence.surprises
+    yield from (line for line in evidence.logs.splitlines() if '"level":"error"' in line or "Traceback" in line)
+
+
+def _rows(evidence, role):
+    return (row for rows in evidence.rows.values() for row in rows if row["role"] == role)
+
+
+def _replies(evidence):
+    return {row["turn_id"]: row for row in _rows(evidence, "assistant")}
+
+
+CHECKS = {
+    "acknowledged turns lost": lost,
+    "replies stored twice": stored_twice,
+    "turns out of order": out_of_order,
+    "streams without a proper end": unended_streams,
+    "streams unlike the stored reply": differing_streams,
+    "replies spliced or cut": spliced_replies,
+    "wrong rows, parents or doorways": misplaced_rows,
+    "reports lost or doubled": wrong_reports,
+    "refused words kept": refused_words,
+    "keys left that should be gone": keys_left,
+    "unexplained errors and exits": surprises,
+}

@@ -1,0 +1,48 @@
+"""All that the checker may know: what callers were told, what the HTTP API shows, and a raw scan of Redis."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+ROOM = "chief"
+REFUSED_WORD = "unspeakable"  # in every turn that must be refused, and in no other
+
+
+class Event(NamedTuple):
+    id: int
+    name: str
+    data: dict
+
+
+@dataclass
+class Sending:
+    """One acknowledged sending of a turn. A resend is another, with the same name."""
+
+    name: str
+    message: str
+    thread: str  # its sender's conversation, which is its origin if it runs in the room
+    conversation: str
+    turn_id: str | None = None
+    doubtful: bool = False  # a try went unanswered, so a copy may have been queued all the same
+    may_fail: bool = False
+    cancelled: bool = False
+    reports: bool = False
+    events: list[Event] = field(default_factory=list)
+    turn: dict = field(default_factory=dict)  # as the API shows it after the run
+
+
+class Key(NamedTuple):
+    expires: bool
+    text: str  # its value, in any printable form
+
+
+@dataclass
+class Evidence:
+    sendings: list[Sending] = field(default_factory=list)  # each thread's, in the order that they were acknowledged
+    refusals: list[tuple[str, str]] = field(default_factory=list)  # the code that was due, and the one given
+    reports: list[str] = field(default_factory=list)  # the keys of the acknowledged ones
+    surprises: list[str] = field(default_factory=list)  # answers and exits that nothing explains
+    rows: dict[str, list[dict]] = field(default_factory=dict)  # by conversation
+    keys: dict[str, Key] = field(default_factory=dict)  # once all has ended, by name without the household's prefix
+    keys_after_deleting: dict[str, Key] = field(default_factory=dict)  # once every conversation is deleted
+    model_calls: list[str] = field(default_factory=list)  # each message that a brain read
+    logs: str = ""

@@ -1,0 +1,104 @@
+"""The deployment under test: a Redis, two doors, two admission workers and three brain workers, all real processes."""
+
+import asyncio
+import contextlib
+import shutil
+import signal
+from pathlib import Path
+
+from tests.chaos.proxy import Proxy
+from tests.processes import Cli, RedisProcess, free_port
+
+LEASE_SECONDS = 2
+ROLES = {"door": 2, "admission": 2, "brain": 3}
+COMMANDS = {"door": ["door"], "admission": ["worker", "admission"], "brain": ["worker", "brain", "first", "second"]}
+TOKEN_CHECK = " and turn.token == call.token"
+
+SETTINGS = f"""
+default_brain = "first"
+household.people = ["mom"]
+limits.reports_per_minute = 100_000
+
+[workers]
+lease_seconds = {LEASE_SECONDS}
+drain_seconds = 0.5
+backoff_seconds = 0.05
+cooldown_seconds = 0.5
+
+[brains.first]
+factory = "brain:AuditedBrain"
+options.record = "calls.txt"
+fallback = ["second"]
+
+[brains.second]
+factory = "brain:AuditedBrain"
+options.record = "calls.txt"
+"""
+
+
+class Member:
+    """One place in the fleet, held by one process after another. It reaches Redis through a proxy of its own."""
+
+    def __init__(self, role, cli, proxy):
+        self.role, self.proxy = role, proxy
+        self.port = free_port()
+        self.processes = []
+        self._cli = cli
+
+    @property
+    def popen(self):
+        return self.processes[-1].popen
+
+    async def start(self):
+        env = {"CHIEFBUS_REDIS_URL": self.proxy.url, "CHIEFBUS_DOOR__PORT": str(self.port)}
+        self.processes.append(self._cli.spawn(*COMMANDS[self.role], env=env))
+        await self.processes[-1].says('"ready"')
+
+
+class Fleet:
+    def __init__(self, redis, members):
+        self.redis, self.members = redis, members
+        self.doors = [f"http://127.0.0.1:{member.port}" for member in members if member.role == "door"]
+
+    def logs(self):
+        return "".join(process.output for member in self.members for process in member.processes)
+
+    def deaths(self):
+        """The processes that ended otherwise than they were told to."""
+        return [
+            f"a {member.role} process exited with status {status}"
+            for member in self.members
+            for process in member.processes
+            if (status := process.popen.poll())
+            not in ([None] if process.popen is member.popen else [0, -signal.SIGKILL])
+        ]
+
+
+@contextlib.asynccontextmanager
+async def running_fleet(folder, server, *, fenced):
+    cli = Cli(folder)
+    cli.configure(SETTINGS)
+    cli.env["PYTHONPATH"] = str(_copy_source(folder / "source", fenced))
+    shutil.copy(Path(__file__).with_name("brain.py"), folder)
+    async with contextlib.AsyncExitStack() as stack:
+        redis = RedisProcess(server, folder / "redis", appendonly="yes", appendfsync="always")
+        stack.callback(redis.kill)
+        members = [
+            Member(role, cli, await stack.enter_async_context(Proxy(redis.port)))
+            for role, count in ROLES.items()
+            for _ in range(count)
+        ]
+        stack.push_async_callback(asyncio.to_thread, cli.close)
+        await asyncio.gather(*(member.start() for member in members))
+        yield Fleet(redis, members)
+
+
+def _copy_source(folder, fenced):
+    """Processes restart all through a run, and each must load the same code."""
+    for package in ("schemas", "bus", "workers", "chiefbus"):
+        shutil.copytree(Path(__file__).parents[2] / package, folder / package)
+    if not fenced:
+        fence = folder / "bus/lua/lib/turns.lua"
+        assert fence.read_text().count(TOKEN_CHECK) == 1, "the token check of leased_turn has moved"
+        fence.write_text(fence.read_text().replace(TOKEN_CHECK, ""))
+    return folder

@@ -1,0 +1,110 @@
+"""One run: start the fleet, send the turns through the storm, and gather the evidence."""
+
+import asyncio
+import contextlib
+from random import Random
+
+from redis.asyncio import Redis
+
+from tests.chaos.callers import App, Doors
+from tests.chaos.evidence import ROOM, Evidence, Key
+from tests.chaos.faults import Storm
+from tests.chaos.fleet import running_fleet
+from tests.harness import everything_in
+
+PREFIX = "chiefbus:{home}:"
+TURNS_PER_CONVERSATION = 50
+FEWEST_CONVERSATIONS = 40
+READERS = 8
+SETTLE_SECONDS = 20
+
+
+async def run(folder, server, *, seed, turns, faults, fenced=True):
+    """Returns the evidence, and how often each fault struck."""
+    evidence = Evidence(rows={ROOM: []})
+    seconds = 45 + turns / 20 + faults * 2  # several times what it takes
+    async with running_fleet(folder, server, fenced=fenced) as fleet, Redis.from_url(fleet.redis.url) as redis:
+        storm = Storm(fleet, Random(seed), faults=faults, turns=turns)
+        async with _at_most(seconds, "the load", evidence), asyncio.TaskGroup() as group:
+            group.create_task(storm.rage())
+            apps = min(max(turns // TURNS_PER_CONVERSATION, FEWEST_CONVERSATIONS), turns)
+            for number in range(apps):
+                share = len(range(number, turns, apps))
+                group.create_task(_run_app(f"t{number}", share, fleet, storm, seed, evidence))
+        async with _at_most(SETTLE_SECONDS, "the last turns", evidence):
+            await _settle(redis)
+        async with _at_most(seconds / 2, "gathering the evidence", evidence):
+            await _gather(fleet, redis, evidence)
+        evidence.surprises += fleet.deaths()
+    evidence.logs = fleet.logs()
+    with contextlib.suppress(FileNotFoundError):
+        evidence.model_calls = (folder / "calls.txt").read_text().splitlines()
+    return evidence, storm.struck
+
+
+@contextlib.asynccontextmanager
+async def _at_most(seconds, stage, evidence):
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        evidence.surprises.append(f"{stage} did not end in {seconds:.0f} s")
+
+
+async def _run_app(name, turns, fleet, storm, seed, evidence):
+    doors = Doors(fleet.doors)
+    async with doors.http:
+        await App(name, doors, Random(f"{seed} {name}"), evidence).run(turns, storm.next_turn)
+
+
+async def _settle(redis):
+    """Waits for what nobody listens to: reports, and copies of turns whose sending went unanswered."""
+    while any(await redis.pipeline().xlen(PREFIX + "inbox").keys(PREFIX + "lane:*").execute()):
+        await asyncio.sleep(0.1)
+
+
+async def _gather(fleet, redis, evidence):
+    async def read_turn(doors, sending):
+        sending.turn = (await doors.request("GET", f"/api/turns/{sending.turn_id}")).json()
+
+    async def read_rows(doors, conversation):
+        rows, path = evidence.rows[conversation], f"/api/conversations/{conversation}/messages"
+        while (
+            page := (await doors.request("GET", path, params={"before": rows[0]["id"]} if rows else {}))
+            .json()
+            .get("messages")
+        ):
+            rows[:0] = page
+
+    async def delete(doors, conversation):
+        await doors.request("DELETE", f"/api/conversations/{conversation}")
+
+    await _for_each(evidence.sendings, read_turn, fleet)
+    await _for_each(evidence.rows, read_rows, fleet)
+    evidence.keys = await _scan(redis)
+    await _for_each(evidence.rows, delete, fleet)
+    while any(timer.startswith(b"erase:") for timer in await redis.zrange(PREFIX + "timers", 0, -1)):
+        await asyncio.sleep(0.1)
+    evidence.keys_after_deleting = await _scan(redis)
+
+
+async def _for_each(items, visit, fleet):
+    async def reader(waiting):
+        doors = Doors(fleet.doors)
+        async with doors.http:
+            for item in waiting:
+                await visit(doors, item)
+
+    waiting = iter(items)
+    await asyncio.gather(*(reader(waiting) for _ in range(READERS)))
+
+
+async def _scan(redis):
+    stored = await everything_in(redis)
+    lifetimes = redis.pipeline(transaction=False)
+    for name in stored:
+        lifetimes.pttl(name)
+    return {
+        name.removeprefix(PREFIX): Key(expires=lifetime != -1, text=text)
+        for (name, text), lifetime in zip(stored.items(), await lifetimes.execute(), strict=True)
+    }
