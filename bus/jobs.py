@@ -1,4 +1,4 @@
-"""The records of the scheduled jobs. Each change is a compare-and-set, so any number of workers may try the same one."""
+"""The records of the scheduled jobs. Each change is a compare-and-set, so several workers may try the same one."""
 
 from collections.abc import Collection
 from dataclasses import dataclass

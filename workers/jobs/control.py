@@ -1,14 +1,23 @@
 """What an operator can ask of the jobs, from any process."""
 
+import asyncio
+
 from bus.bus import Bus
 from bus.jobs import Jobs
-from schemas.jobs import JobStatus, Run
+from schemas.jobs import JobOutcome, JobStatus, Run
 from schemas.refusals import Refusal, RefusedError
 from workers.jobs.schedule import Schedule
+
+FOLLOW_SECONDS = 0.1
 
 JOB_NOT_FOUND = Refusal(404, "job_not_found", "No job has that name: see [jobs] in the settings")
 JOB_RUNNING = Refusal(409, "job_running", "That job is already running, and its runs never overlap")
 NO_WORKER = Refusal(503, "jobs_unavailable", "No jobs worker is running: start `chiefbus up` or `chiefbus worker jobs`")
+NOT_TAKEN = Refusal(
+    503, "jobs_unavailable", "The run waits, since no jobs worker has taken it. Start one that has this job's settings"
+)
+NO_ADMISSION = Refusal(503, "admission_unavailable", "The run's turn waits in the inbox for an admission worker")
+OVERTAKEN = Refusal(404, "run_not_found", "The run's outcome is no longer kept. Its report is in {room}")
 
 
 async def list_jobs(bus: Bus) -> list[JobStatus]:
@@ -43,3 +52,35 @@ async def run_now(bus: Bus, name: str) -> str:
         if await jobs.change(seen, seen.record.but(run=run)):
             return run.id
     raise RefusedError(JOB_RUNNING)
+
+
+async def follow(bus: Bus, name: str, run_id: str) -> JobOutcome:
+    """Waits for a run to end, for as long as there are workers to end it."""
+    jobs, moving_at = Jobs(bus.link), None
+    while True:
+        seen = await jobs.get(name)
+        run, outcome = seen.record.run, seen.record.last_outcome
+        if outcome and outcome.run_id == run_id:
+            return outcome
+        if not run or run.id != run_id:
+            raise RefusedError(OVERTAKEN.worded(bus.settings.household))
+        if run.stage == "turn":
+            turn = await bus.turns.get(run_id)
+            is_stuck = bool(turn and turn.turn.state == "queued")
+        else:
+            is_stuck = run.stage == "offered" or run.lease_ends < seen.now
+        moving_at = moving_at if is_stuck and moving_at else seen.now
+        if seen.now - moving_at > 2 * jobs.lease:
+            raise RefusedError(NO_ADMISSION if run.stage == "turn" else NOT_TAKEN)
+        await asyncio.sleep(FOLLOW_SECONDS)
+
+
+async def report_line(bus: Bus, name: str, outcome: JobOutcome) -> str | None:
+    """What the run said in the room. None in Quiet Mode, or if its report is still in the inbox after a while."""
+    if await bus.conversations.is_quiet():
+        return None
+    for _ in range(round(bus.settings.door.verdict_seconds / FOLLOW_SECONDS) + 1):
+        if row := await Jobs(bus.link).report_of(name, outcome):
+            return row.text
+        await asyncio.sleep(FOLLOW_SECONDS)
+    return None

@@ -1,0 +1,102 @@
+"""One worker's go at a run: claim it, run its command under a lease, and hand the result to the inbox."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable
+
+import structlog
+
+from bus.bus import Bus
+from bus.errors import BusUnavailableError, persistently
+from bus.jobs import Jobs, Sighting
+from schemas.envelopes import TurnEnvelope
+from schemas.refusals import RefusedError
+from schemas.requests import Turn
+from workers.jobs.command import InterruptedRunError, RunFailedError, last_line, run_command
+from workers.jobs.plan import Step, offered_again, report
+
+RENEWALS_PER_LEASE = 6
+
+log = structlog.get_logger()
+
+
+class Attempt:
+    def __init__(self, bus: Bus, name: str, attempt_id: str) -> None:
+        self._jobs, self._settings = Jobs(bus.link), bus.settings
+        self._name, self._id, self._job = name, attempt_id, bus.settings.jobs[name]
+        self._stage = "offered"
+        self._renewal_seconds = bus.settings.workers.lease_seconds / RENEWALS_PER_LEASE
+
+    async def run(self) -> None:
+        try:
+            lease_ends = await self._hold()
+        except (BusUnavailableError, InterruptedRunError):
+            return  # another worker has the run, or the offer will lapse and be made again
+        try:
+            await self._run(lease_ends)
+        except InterruptedRunError:
+            log.warning("job interrupted", job=self._name)
+
+    async def give_back(self) -> None:
+        """Offers an unfinished run to the other workers, or to the next start, without counting against it."""
+        with contextlib.suppress(BusUnavailableError, InterruptedRunError):
+            await self._change(lambda seen: Step(offered_again(seen.record, seen.now + self._jobs.lease)))
+
+    async def _run(self, lease_ends: float) -> None:
+        log.info("job started", job=self._name)
+        job, output = self._job, ""
+        try:
+            if job.command:
+                output = await run_command(job, self._settings.config_dir, lease_ends, self._renewals())
+            if job.prompt:
+                await self._send_turn(f"{job.prompt.rstrip()}\n\n{output.rstrip()}".rstrip())
+            else:
+                await self._report(last_line(output) or "Finished, with no output")
+        except RunFailedError as error:
+            await self._report(error.line, error.code)
+        except RefusedError as error:
+            await self._report(error.refusal.detail, error.refusal.code)
+
+    async def _send_turn(self, message: str) -> None:
+        # It names no conversation, so it gets a new one, and earlier runs are no part of its prompt.
+        body = Turn(message=message, automated=True, source=self._name, report=True)
+
+        def step(seen: Sighting) -> Step:
+            assert seen.record.run
+            envelope = TurnEnvelope(v=1, kind="turn", id=seen.record.run.id, brain=self._job.brain, body=body)
+            return Step(seen.record.with_run(stage="turn"), envelope)
+
+        seen = await persistently(lambda: self._change(step))
+        log.info("job sent its turn", job=self._name, turn=seen.record.run and seen.record.run.id)
+
+    async def _report(self, line: str, code: str | None = None) -> None:
+        await persistently(lambda: self._change(lambda seen: report(self._name, seen.record, seen.now, line, code)))
+        if code:
+            log.warning("job failed", job=self._name, code=code)
+        else:
+            log.info("job done", job=self._name)
+
+    async def _hold(self) -> float:
+        """Takes or renews the lease. Returns when the command must be dead: a little before others may take over."""
+        asked_at = time.time()
+        await self._change(
+            lambda seen: Step(seen.record.with_run(stage="command", lease_ends=seen.now + self._jobs.lease))
+        )
+        self._stage = "command"
+        return asked_at + self._settings.workers.lease_seconds - self._renewal_seconds
+
+    async def _renewals(self) -> AsyncIterator[float]:
+        with contextlib.suppress(InterruptedRunError):
+            while True:
+                await asyncio.sleep(self._renewal_seconds)
+                yield await persistently(self._hold)
+
+    async def _change(self, step: Callable[[Sighting], Step]) -> Sighting:
+        """The fence: the run must still be this attempt's, at the stage where it left it."""
+        while True:
+            seen = await self._jobs.get(self._name)
+            if not (run := seen.record.run) or (run.attempt, run.stage) != (self._id, self._stage):
+                raise InterruptedRunError
+            if await self._jobs.change(seen, *step(seen)):
+                return seen

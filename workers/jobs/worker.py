@@ -1,0 +1,88 @@
+"""The jobs worker. Any number may run: each looks at every job, and a step counts only for the first to store it."""
+
+import asyncio
+from datetime import datetime
+
+import structlog
+
+from bus.bus import Bus
+from bus.errors import persistently
+from bus.jobs import OFFERS, Jobs, Sighting
+from bus.link import ANSWER_SECONDS
+from bus.roster import WorkerCard
+from workers.jobs.attempt import Attempt
+from workers.jobs.plan import Step, next_step
+from workers.jobs.queue import Queue
+from workers.jobs.schedule import Schedule
+from workers.worker import Worker, until
+
+log = structlog.get_logger()
+
+
+class JobsWorker(Worker):
+    def __init__(self, bus: Bus) -> None:
+        self._bus, self._jobs = bus, Jobs(bus.link)
+        self._schedules = {name: Schedule(job) for name, job in bus.settings.jobs.items()}
+        self._unchecked = set(self._schedules)
+        self._drained = asyncio.Event()
+
+    def card(self) -> WorkerCard:
+        return self.new_card("jobs")
+
+    async def run(self, stop: asyncio.Event) -> None:
+        queue = Queue(self._bus.link, self._attempt)
+        try:
+            await until(stop, self._keep_time(queue, stop))
+            await queue.wait(self._bus.settings.workers.drain_seconds)
+            self._drained.set()
+            await queue.wait(ANSWER_SECONDS)
+        finally:
+            await queue.close()
+
+    async def _attempt(self, name: str, attempt_id: str) -> None:
+        attempt = Attempt(self._bus, name, attempt_id)
+        await until(self._drained, attempt.run())
+        if self._drained.is_set():
+            await attempt.give_back()
+        self._bus.work_bell.ring(OFFERS)  # a slot may have waited for this run
+
+    async def _keep_time(self, queue: Queue, stop: asyncio.Event) -> None:
+        bell = self._bus.work_bell
+        while not stop.is_set():  # on Python 3.11, redis-py's timeouts can swallow a cancellation
+            rung = bell.expect(OFFERS)
+            if (seconds := await persistently(lambda: self._look(queue))) > 0:
+                await bell.wait(OFFERS, rung, seconds)
+
+    async def _look(self, queue: Queue) -> float:
+        """Does what is due, and returns the seconds until the next look."""
+        sightings, queued = await self._jobs.look(self._schedules)
+        runs = {seen.name: seen.record.run for seen in sightings}
+        await queue.tidy(queued, {name: run.attempt if run else None for name, run in runs.items()})
+        waits = [self._bus.settings.workers.lease_seconds / 3]
+        for seen in sightings:
+            waits.append((await self._advance(seen, queue) - seen.now).total_seconds())
+        return min(waits)
+
+    async def _advance(self, seen: Sighting, queue: Queue) -> datetime:
+        """Returns when this job next needs a look."""
+        schedule, run = self._schedules[seen.name], seen.record.run
+        next_slot = schedule.after(seen.now)
+        if run and queue.is_running_here(seen.name, run.attempt):
+            return next_slot
+        step = self._adoption(seen) or next_step(seen.name, seen.record, seen.now, schedule, self._bus.settings.workers)
+        if step:
+            if await self._jobs.change(seen, *step) and step.envelope and (outcome := step.record.last_outcome):
+                log.warning("job failed", job=seen.name, code=outcome.code)
+            return seen.now
+        if run and run.stage == "offered":
+            await queue.start(seen.name, run.attempt)
+        return min(next_slot, run.lease_ends) if run and run.stage != "turn" else next_slot
+
+    def _adoption(self, seen: Sighting) -> Step | None:
+        """A new job, or a new schedule, starts with its next slot."""
+        schedule, known = str(self._schedules[seen.name]), seen.record.schedule
+        # Compared only at the start, or two workers with different settings would undo each other for ever.
+        if not known or (known != schedule and seen.name in self._unchecked):
+            return Step(seen.record.but(schedule=schedule, through=seen.now))
+        self._unchecked.discard(seen.name)
+        return None
