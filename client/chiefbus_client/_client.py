@@ -1,0 +1,149 @@
+"""An app's way to the door."""
+
+import secrets
+from collections.abc import Iterable
+from os import PathLike
+from typing import Literal, Self, Unpack
+
+import httpx
+
+from chiefbus_client._bindings import Bindings, Mirror, OnBound
+from chiefbus_client._door import Door, api, present
+from chiefbus_client._events import Feed
+from chiefbus_client._files import FileSource, download, upload
+from chiefbus_client._first_turn import FirstTurns
+from chiefbus_client._models import ROOM, File, Row, Turn, TurnOptions, Upload
+from chiefbus_client._rows import find_exchange, read_rows
+from chiefbus_client._stream import TurnStream, new_turn
+from chiefbus_client._thread import Thread
+
+
+class Client:
+    """One app's connection to a door. Make one, share it between tasks, and close it.
+
+    async with Client("sizzle") as client:
+        reply = await client.thread("kitchen").ask("What goes with leeks?")
+
+    Args:
+        surface: The app's name. It is the `source` of its turns and reports, and starts its threads' client ids.
+        url: The door's address. By default CHIEFBUS_URL, or else http://127.0.0.1:8000.
+        token: From `chiefbus token add`. By default CHIEFBUS_TOKEN. Loopback needs none.
+        viewer: The person to speak for, from loopback and with no token. By default the owner.
+        automated: For a job. Every request is marked, so it works in Quiet Mode and cannot enter the room.
+        mirror: Where the threads' conversations are recorded. By default in memory.
+        on_bound: Awaited with the key and the conversation, when the mirror first records the two.
+        retry_seconds: How long to go on resending and resuming while the door or its Redis is away.
+        transport: For httpx, to set up TLS or to stand in for the door in a test.
+    """
+
+    def __init__(
+        self,
+        surface: str,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        viewer: str | None = None,
+        automated: bool = False,
+        mirror: Mirror | None = None,
+        on_bound: OnBound | None = None,
+        retry_seconds: float = 30,
+        transport: httpx.AsyncBaseTransport | None = None,
+    ) -> None:
+        self._door = Door(
+            url, token=token, viewer=viewer, automated=automated, retry_seconds=retry_seconds, transport=transport
+        )
+        self._bindings = Bindings(self._door, surface, mirror, on_bound)
+        self._first_turns = FirstTurns(self._door)
+
+    @property
+    def surface(self) -> str:
+        return self._bindings.surface
+
+    @property
+    def url(self) -> str:
+        return self._door.url
+
+    def __repr__(self) -> str:
+        return f"<Client {self.surface} at {self.url}>"
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._door.close()
+
+    def thread(
+        self,
+        key: str,
+        *,
+        title: str | None = None,
+        soul_id: str | None = None,
+        private: bool = False,
+        screen_safe: bool = False,
+        first_attachments: Iterable[FileSource] = (),
+    ) -> Thread:
+        """The thread of this key. Nothing is sent yet, and a key that makes no client id is a `ValueError`.
+
+        `title`, `soul_id`, `private` and `screen_safe` count only when its conversation is made. `first_attachments`
+        are uploaded for, and go with, the first turn that is stored in it.
+        """
+        if isinstance(first_attachments, str | PathLike | File):
+            raise TypeError("first_attachments takes a list of files")
+        fields = present(title=title, soul_id=soul_id, private=private, screen_safe=screen_safe)
+        return Thread(self._door, self._bindings, self._first_turns, key, fields, tuple(first_attachments))
+
+    async def ask(self, message: str, *, conversation_id: str | None = None, **options: Unpack[TurnOptions]) -> Row:
+        """The stored reply to a turn outside any thread: in a new conversation, unless one or the room is named."""
+        async with self.stream(message, conversation_id=conversation_id, **options) as stream:
+            return await stream.reply()
+
+    def stream(self, message: str, *, conversation_id: str | None = None, **options: Unpack[TurnOptions]) -> TurnStream:
+        """As `ask`, but the reply as it is written. Use it with `async with`."""
+        turn = new_turn(message, self.surface, options) | present(conversation_id=conversation_id)
+        return TurnStream(turn["external_request_id"], lambda: Feed.send(self._door, turn))
+
+    async def find(self, external_request_id: str, *, conversation_id: str = ROOM) -> Row | None:
+        """As `Thread.find`, in the room or in the named conversation."""
+        exchange = await find_exchange(self._door, conversation_id, self.surface, external_request_id)
+        return exchange.reply if exchange else None
+
+    async def history(
+        self, *, conversation_id: str = ROOM, limit: int = 100, before: str | None = None, after: str | None = None
+    ) -> list[Row]:
+        """As `Thread.history`, of the room or of the named conversation."""
+        return (await read_rows(self._door, conversation_id, limit=limit, before=before, after=after)).messages
+
+    async def cancel(self, turn_id: str) -> Turn:
+        """A running turn keeps the text that it has so far. An ended one is returned unchanged."""
+        return await self._door.ask(Turn, "POST", api("turns", turn_id, "cancel"))
+
+    async def report(
+        self,
+        line: str,
+        *,
+        status: Literal["ok", "failed"] = "ok",
+        key: str | None = None,
+        conversation_id: str | None = None,
+    ) -> Row | None:
+        """Leaves one line in the room. Returns its row, or None if it is queued while no admission worker runs.
+
+        The same `key` and `status` is one report. Without a key it gets a random one, so that a resend adds no line.
+        """
+        key = secrets.token_hex(16) if key is None else key
+        report = present(source=self.surface, line=line, status=status, key=key, conversation_id=conversation_id)
+        response = await self._door.request("POST", api("reports"), json=report)
+        return None if response.status_code == httpx.codes.ACCEPTED else self._door.parse(Row, response.content)
+
+    async def upload(self, file: FileSource) -> Upload:
+        """An image, a PDF or text, by its path or as a `File`. Its `id` goes in a turn's `attachments`."""
+        return await upload(self._door, file)
+
+    async def download(self, upload_id: str) -> File:
+        return await download(self._door, "uploads", upload_id)
+
+    async def avatar(self, preset: str, emotion: str | None = None) -> File:
+        """The face for a reply's emotion: that image of the set, else its neutral one, else a built-in face."""
+        return await download(self._door, "avatars", preset, emotion or "neutral")

@@ -1,0 +1,134 @@
+"""What the door is sent and what it answers, under the door's own names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, TypedDict
+
+from pydantic import BaseModel, ConfigDict
+
+ROOM = "chief"
+
+
+class TurnOptions(TypedDict, total=False):
+    """The keywords of `ask` and `stream`. All but `brain` are fields of the door's turn, and None means absent."""
+
+    brain: str | None
+    external_request_id: str | None
+    attachments: Sequence[str] | None
+    system_prompt_addendum: str | None
+    system_prompt_override: str | None
+    soul_id: str | None
+    model: str | None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None
+    tools_enabled: bool
+    bash_enabled: bool
+    pippa_avatar_preset: str | None
+    master_chief: bool
+    origin_conversation_id: str | None
+    private: bool
+    host_context: dict[str, Any] | None
+    automated: bool
+    report: bool
+    internal_viewer_override: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """A file in memory. With no `media_type`, the door goes by its bytes and its name."""
+
+    name: str
+    data: bytes = field(repr=False)
+    media_type: str | None = None
+
+
+class Model(BaseModel):
+    # A later door may add fields, roles and states. So extras are kept, and no answer is held to a Literal.
+    model_config = ConfigDict(extra="allow", frozen=True, hide_input_in_errors=True)
+
+
+class Usage(Model):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+class Row(Model):
+    """A stored message. Its `role` is `user`, `assistant`, `report` or `doorway`."""
+
+    id: str
+    role: str
+    text: str
+    created_at: datetime
+    parent_id: str | None = None
+    turn_id: str | None = None
+    source: str | None = None
+    external_request_id: str | None = None
+    attachments: list[str] | None = None
+    brain: str | None = None
+    model: str | None = None
+    usage: Usage | None = None
+    emotion: str | None = None
+    pippa_avatar_preset: str | None = None
+    status: str | None = None
+    room_message_id: str | None = None
+    key: str | None = None
+    conversation_id: str | None = None
+
+
+class Conversation(Model):
+    id: str
+    owner_user_id: str
+    soul_id: str
+    client_id: str | None = None
+    origin_surface: str | None = None
+    title: str | None = None
+    private: bool = False
+    screen_safe: bool = False
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+
+
+class Problem(Model):
+    code: str
+    detail: str
+
+
+class Turn(Model):
+    """Where a turn stands. One that has ended has either a `message` or an `error`."""
+
+    turn_id: str
+    state: str
+    conversation_id: str | None
+    brain: str
+    message: Row | None = None
+    error: Problem | None = None
+    status: int | None = None
+
+    @property
+    def ended(self) -> bool:
+        return bool(self.message or self.error)
+
+
+class Upload(Model):
+    id: str
+    name: str
+    media_type: str
+    size: int
+
+
+class ConversationDetail(Conversation):
+    open_turns: list[Turn]
+
+
+class Messages(Model):
+    messages: list[Row]
+    turn: Turn | None = None
+
+
+class Fault(Model):
+    field: str
+    problem: str
+
+
+class Refusal(Problem):
+    errors: list[Fault] | None = None
