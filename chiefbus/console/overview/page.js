@@ -1,0 +1,53 @@
+// The operator's page.
+
+import { get } from "../shared/api.js";
+import { byId, pointedControl } from "../shared/dom.js";
+import { keepFresh, start } from "../shared/session.js";
+import { showCharts } from "./charts.js";
+import { jobsSection } from "./jobs.js";
+import { lettersSection } from "./letters.js";
+import { forgetTurns, showQueues } from "./queues.js";
+import { showSummary } from "./summary.js";
+import { showWorkers } from "./workers.js";
+
+const page = byId("overview");
+
+const refresh = keepFresh(async (signal) => {
+  const status = await get("/api/status");
+  const letters = status.dead_letters ? (await get("/api/dead")).dead_letters : [];
+  signal.throwIfAborted();
+  holdingStill(() => {
+    showSummary(status);
+    showQueues(status);
+    showWorkers(status);
+    showJobs(status.jobs);
+    showLetters(letters, status.quiet);
+  });
+  page.removeAttribute("aria-busy");
+}, 1000);
+
+const refreshCharts = keepFresh(async () => {
+  showCharts(await get("/api/charts", { span: byId("spans").querySelector(":checked").value }));
+}, 5000);
+
+const showJobs = jobsSection(refresh);
+const showLetters = lettersSection(refresh);
+
+/** If what lies above a pointed button grows or shrinks, the page scrolls by as much. */
+function holdingStill(update) {
+  const pointed = pointedControl(page);
+  const before = pointed?.getBoundingClientRect().top;
+  update();
+  if (pointed?.offsetParent) scrollBy(0, pointed.getBoundingClientRect().top - before);
+}
+
+start((me) => {
+  // These may name a conversation or a turn. The rest of the page is counts.
+  forgetTurns();
+  showJobs(null);
+  showLetters(null);
+  byId("confirm").close();
+  if (me && !me.is_owner) location.replace("/talk");
+});
+
+byId("spans").addEventListener("change", refreshCharts);

@@ -1,0 +1,46 @@
+// The top of the page: whether anything needs the operator, and four figures.
+
+import { byId, setText } from "../shared/dom.js";
+import { duration, number } from "../shared/format.js";
+import { setState } from "./parts.js";
+
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+export function showSummary(status) {
+  const queues = [status.inbox, ...status.brains.map((brain) => brain.queue)];
+  const waiting = sum(queues.map((queue) => queue.depth));
+  setText(byId("waiting"), number(waiting));
+  setText(byId("oldest"), waiting ? duration(Math.max(...queues.map((queue) => queue.oldest_wait_seconds))) : "–");
+  setText(byId("running"), number(sum(status.brains.map((brain) => brain.running))));
+  setText(byId("dead-count"), number(status.dead_letters));
+
+  const [stopped, troubled] = [stoppages(status), troubles(status)];
+  if (stopped.length) setState(byId("verdict"), "Turns cannot run", "bad");
+  else if (troubled.length) setState(byId("verdict"), "Needs a look", "warn");
+  else setState(byId("verdict"), "All clear", "good");
+  setText(byId("reasons"), [...stopped, ...troubled].join(" ") || "Every queue has a worker, and nothing is stuck.");
+}
+
+function stoppages({ workers, brains }) {
+  if (!workers.length) return ["No worker is running."];
+  const stranded = brains.filter((brain) => brain.health === "no_worker" && (brain.default || brain.queue.depth));
+  const admits = workers.some((worker) => worker.role === "admission");
+  return [...(admits ? [] : ["No admission worker is running."]), ...stranded.map(({ name }) => `No worker serves ${name}.`)];
+}
+
+// These hold no figures, so that a screen reader hears them only when the situation changes.
+function troubles({ inbox, brains, workers, jobs, dead_letters: letters }) {
+  const ofBrain = ({ name, health, queue, default: isDefault }) => {
+    if (health === "cooling") return `${name} is cooling down.`;
+    if (health === "no_worker") return workers.length && !isDefault && !queue.depth && `No worker serves ${name}.`;
+    return queue.stuck && `Turns are waiting for ${name}.`;
+  };
+  const hasJobsWorker = workers.some((worker) => worker.role === "jobs");
+  return [
+    inbox.stuck?.code === "busy" && inbox.stuck.detail,
+    ...brains.map(ofBrain),
+    workers.length && jobs.length && !hasJobsWorker && "No jobs worker is running.",
+    ...jobs.map((job) => job.last_outcome?.status === "failed" && `The ${job.name} job failed.`),
+    letters && "There are dead letters.",
+  ].filter(Boolean);
+}

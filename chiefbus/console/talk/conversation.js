@@ -1,0 +1,122 @@
+// One conversation as the page knows it: the rows read so far, and the turns that have left none yet.
+
+import { get, path, request } from "../shared/api.js";
+import { NEW } from "../shared/address.js";
+import { OpenTurn } from "./turn.js";
+
+export const SOURCE = "console";
+const PAGE = 50;
+const LARGEST_PAGE = 999;
+
+export class Conversation {
+  record = null;
+  rows = [];
+  hasEarlier = false;
+  refusal = null; // why it cannot be shown
+  turns = new Map();
+
+  /** `listener` has `onChange()`, and `onEnd(turn)` for a reply that was followed to its end. */
+  constructor(id, listener) {
+    this.id = id;
+    this.listener = listener;
+  }
+
+  get #path() {
+    return path`/api/conversations/${this.id}`;
+  }
+
+  async refresh() {
+    try {
+      const open = this.id === NEW ? [] : await this.#read();
+      await this.#track(open);
+      this.refusal = null;
+    } catch (error) {
+      if (!error.isUnseen) throw error;
+      this.pause();
+      Object.assign(this, { refusal: error, record: null, rows: [], hasEarlier: false, turns: new Map() });
+    }
+  }
+
+  /** Only a lane's head runs, and a browser has few connections to give, so one turn is followed at a time. */
+  follow() {
+    [...this.turns.values()].find((turn) => !turn.hasEnded)?.follow();
+  }
+
+  pause() {
+    for (const turn of this.turns.values()) turn.pause();
+  }
+
+  async send(message, requestId) {
+    const body = { message, source: SOURCE, external_request_id: requestId };
+    if (this.id !== NEW) body.conversation_id = this.id;
+    const view = await request("POST", "/api/chat", body, { Prefer: "respond-async" });
+    for (const turn of this.turns.values()) if (turn.problem) this.turns.delete(turn.id);
+    if (!this.rows.some((row) => row.turn_id === view.turn_id)) this.#note(view).message = message;
+  }
+
+  async readEarlier(size = PAGE) {
+    const first = this.rows[0];
+    const { rows, hasEarlier } = await this.#page(size, first.id);
+    if (this.rows[0] === first) Object.assign(this, { rows: [...rows, ...this.rows], hasEarlier });
+  }
+
+  /** The row, unless it is gone. */
+  async readBackTo(rowId) {
+    const find = () => this.rows.find((row) => row.id === rowId);
+    for (let size = PAGE; !find() && this.hasEarlier; size = Math.min(size * 2, LARGEST_PAGE)) {
+      await this.readEarlier(size);
+    }
+    return find();
+  }
+
+  async #page(size, before) {
+    const { messages } = await get(`${this.#path}/messages`, { limit: size + 1, before });
+    return { rows: messages.slice(-size), hasEarlier: messages.length > size };
+  }
+
+  async #read() {
+    const record = await get(this.#path);
+    if (!this.record || record.updated_at !== this.record.updated_at) this.#merge(await this.#page(PAGE));
+    this.record = record;
+    return record.open_turns;
+  }
+
+  // The latest page is read, not the rows after the last, so that an emptied room is noticed too.
+  #merge(latest) {
+    const known = new Map(this.rows.map((row) => [row.id, row]));
+    const overlap = latest.hasEarlier ? this.rows.indexOf(known.get(latest.rows[0].id)) : -1;
+    if (overlap < 0) this.hasEarlier = latest.hasEarlier;
+    else if (overlap === 0) this.hasEarlier = true;
+    // A row takes over its turn's place on the page, along with whatever is selected in it.
+    const placed = (row) => ({ ...row, place: this.turns.get(row.turn_id)?.placeOf(row.role) ?? row.id });
+    this.rows = [...this.rows.slice(0, Math.max(overlap, 0)), ...latest.rows.map((row) => known.get(row.id) ?? placed(row))];
+    for (const row of latest.rows) this.#forget(row.turn_id);
+  }
+
+  async #track(open) {
+    const stored = new Set(this.rows.slice(-PAGE).map((row) => row.turn_id));
+    const listed = new Set(open.filter((view) => !stored.has(view.turn_id)).map((view) => this.#note(view)));
+    // The others are still in the inbox, or have ended. Only the first few are asked after, to spare the door.
+    const unlisted = [...this.turns.values()].filter((turn) => !listed.has(turn) && !turn.problem);
+    for (const [index, turn] of unlisted.entries()) {
+      const view = (turn.message || index < 3) && (await this.#lookUp(turn));
+      if (!view || (view.message && turn.isStored)) this.#forget(turn.id);
+      else this.#note(view);
+    }
+  }
+
+  #lookUp(turn) {
+    return get(path`/api/turns/${turn.id}`).catch((error) => (error.isUnseen ? null : Promise.reject(error)));
+  }
+
+  #note(view) {
+    if (this.id === NEW) this.id = view.conversation_id ?? NEW;
+    if (!this.turns.has(view.turn_id)) this.turns.set(view.turn_id, new OpenTurn(view.turn_id, this.listener));
+    return this.turns.get(view.turn_id).learn(view);
+  }
+
+  #forget(turnId) {
+    this.turns.get(turnId)?.pause();
+    this.turns.delete(turnId);
+  }
+}

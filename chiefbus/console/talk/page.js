@@ -1,0 +1,103 @@
+// The conversations page.
+
+import { byId, setAttribute, setText } from "../shared/dom.js";
+import { acting, say } from "../shared/notices.js";
+import { keepFresh, start } from "../shared/session.js";
+import { NEW, addressOf, readAddress } from "../shared/address.js";
+import { hideComposer, showComposer, startComposer } from "./composer.js";
+import { Conversation } from "./conversation.js";
+import { markCurrent, refreshSidebar, resetSidebar, wantMore } from "./sidebar.js";
+import { announce, clearTranscript, pointAt, scrollToEnd, showTranscript, stayInPlace } from "./transcript.js";
+
+let me, conversation, wantedRow, frame;
+
+const refreshList = keepFresh(refreshSidebar, 2000);
+const refresh = keepFresh(async () => {
+  const read = conversation;
+  await read.refresh();
+  const row = wantedRow && !read.refusal && (await read.readBackTo(wantedRow));
+  if (read !== conversation) return;
+  draw();
+  if (row) pointAt(row);
+  else if (row === undefined && wantedRow) say("That exchange is no longer in the room.");
+  wantedRow = null;
+}, 1000);
+
+const listener = {
+  onChange() {
+    frame ??= requestAnimationFrame(draw); // a fast reply has many events to a frame
+  },
+  onEnd(reply) {
+    if (reply) announce(reply);
+    refresh();
+    refreshList();
+  },
+};
+
+function draw() {
+  frame = null;
+  if (!conversation) return;
+  if (conversation.id !== readAddress(me).id) {
+    history.replaceState(null, "", addressOf(conversation.id)); // a new conversation has got its id
+    markCurrent(conversation.id);
+  }
+  if (conversation.refusal) setText(byId("announcement"), "");
+  showComposer(conversation, me);
+  showTranscript(conversation, me);
+  if (!document.hidden) conversation.follow();
+}
+
+function open() {
+  conversation?.pause();
+  conversation = null;
+  clearTranscript();
+  hideComposer();
+  if (!me) return;
+  const { id, rowId } = readAddress(me);
+  [conversation, wantedRow] = [new Conversation(id, listener), rowId];
+  markCurrent(id);
+  draw();
+  refresh();
+}
+
+// On a phone the list takes the conversation's place.
+function browse(isOn) {
+  byId("talk").classList.toggle("browsing", isOn);
+  setAttribute(byId("browse"), "aria-expanded", String(isOn));
+}
+
+start((viewer) => {
+  me = viewer;
+  resetSidebar(me);
+  open();
+});
+
+startComposer(async (message, requestId) => {
+  const spoken = conversation;
+  await spoken.send(message, requestId);
+  if (spoken !== conversation) return;
+  scrollToEnd();
+  draw();
+  listener.onEnd();
+});
+
+addEventListener("hashchange", () => {
+  open();
+  browse(false);
+  byId(conversation?.id === NEW ? "message" : "title").focus();
+});
+document.addEventListener("visibilitychange", () => document.hidden && conversation?.pause());
+byId("browse").addEventListener("click", () => browse(!byId("talk").classList.contains("browsing")));
+byId("sidebar").addEventListener("click", (event) => event.target.closest("a") && browse(false));
+byId("more").addEventListener("click", () => {
+  wantMore();
+  refreshList();
+});
+byId("earlier").addEventListener(
+  "click",
+  acting(async () => {
+    stayInPlace();
+    await conversation.readEarlier();
+    draw();
+  }),
+);

@@ -1,0 +1,108 @@
+// How each kind of row looks. An open turn is drawn as the two rows that it will become.
+
+import { path } from "../shared/api.js";
+import { h, setAttribute, setText } from "../shared/dom.js";
+import { capital, day, time } from "../shared/format.js";
+import { acting } from "../shared/notices.js";
+import { ROOM, addressOf } from "../shared/address.js";
+import { SOURCE } from "./conversation.js";
+
+const OPEN_TURNS_SHOWN = 20;
+const ENDINGS = { truncated: "cut short", cancelled: "stopped" };
+
+/** What the list shows, each item with its `place` and `role`. */
+export function itemsOf({ rows, turns }) {
+  const items = [];
+  let lastDay;
+  for (const row of rows) {
+    const today = new Date(row.created_at).toDateString();
+    if (today !== lastDay) items.push({ place: `${today}:${row.id}`, role: "note", text: day(row.created_at) });
+    lastDay = today;
+    items.push(row);
+  }
+  for (const turn of [...turns.values()].slice(0, OPEN_TURNS_SHOWN)) {
+    items.push({ place: turn.placeOf("user"), role: "user", text: turn.message, turn });
+    items.push({ place: turn.placeOf("assistant"), role: "assistant", text: turn.text, brain: turn.brain, turn });
+  }
+  const unshown = turns.size - OPEN_TURNS_SHOWN;
+  if (unshown > 0) items.push({ place: "unshown", role: "note", text: `${unshown} more waiting` });
+  return items;
+}
+
+/** `names` has those of the `person`, the `soul` and the `room`. */
+export function createRow(item, names) {
+  return { user, assistant, report, doorway, note }[item.role](item, names);
+}
+
+const stamp = (row) => h("time", { datetime: row.created_at }, time(row.created_at));
+const joined = (...parts) => parts.filter(Boolean).join(" · ");
+
+function user(_, names) {
+  const [about, text, files] = [h("span"), h("p.text", { dir: "auto" }), h("p.files")];
+  const element = h("li.user", {}, h("p.byline", {}, h("b", {}, names.person), about), text, files);
+
+  function update(row) {
+    const isUnknown = row.text === null;
+    text.classList.toggle("unknown", isUnknown);
+    setText(text, isUnknown ? "This message shows once its reply is stored." : row.text);
+    const app = row.source && row.source !== SOURCE && `from ${row.source}`;
+    setText(about, joined(app, row.created_at && time(row.created_at)));
+    const link = (id, index) => h("a", { href: path`/api/uploads/${id}`, download: "" }, `Attachment ${index + 1}`);
+    files.replaceChildren(...(row.attachments ?? []).map(link));
+  }
+
+  return { element, update };
+}
+
+function assistant({ turn }, names) {
+  const [about, text, state] = [h("span"), h("p.text", { dir: "auto" }), h("span")];
+  const face = h("span.face", { "aria-hidden": "true" }, [...names.soul][0]);
+  const stop = turn && h("button.plain", { onclick: acting(() => turn.cancel()) }, "Stop");
+  const progress = h("p.progress", {}, state);
+  const element = h("li.assistant", {}, face, h("p.byline", {}, h("b", {}, names.soul), about, stop), text, progress);
+
+  function update(row) {
+    setText(text, row.text);
+    setText(about, joined(row.brain, row.created_at && time(row.created_at), ENDINGS[row.status]));
+    setAttribute(about, "title", row.model);
+    setText(state, row.turn && progressOf(row.turn));
+    setAttribute(progress, "data-tone", row.turn?.state !== "cancelled" && row.turn?.problem && "bad");
+    const isOpen = Boolean(row.turn && !row.turn.hasEnded);
+    element.classList.toggle("open", isOpen);
+    if (!isOpen && stop) {
+      if (stop === document.activeElement) element.closest("[tabindex]").focus({ preventScroll: true });
+      stop.remove();
+    }
+    if (row.pippa_avatar_preset) {
+      const src = path`/api/avatars/${row.pippa_avatar_preset}/${row.emotion ?? "neutral"}`;
+      face.replaceChildren(h("img", { src, alt: "", loading: "lazy" }));
+    }
+  }
+
+  return { element, update };
+}
+
+function progressOf(turn) {
+  if (turn.state === "cancelled" && turn.problem) return "Stopped. Nothing was stored.";
+  if (turn.problem) return `No reply: ${turn.problem.detail}`;
+  if (turn.text || turn.hasEnded) return "";
+  return { queued: "Waiting in the inbox…", admitted: `Waiting for ${turn.brain}…` }[turn.state] ?? "Thinking…";
+}
+
+function report(row) {
+  const hasFailed = row.status === "failed";
+  const href = row.conversation_id && addressOf(row.conversation_id);
+  const source = h("b", {}, h("span.unseen", {}, "Report from "), capital(row.source), hasFailed && " failed");
+  const line = h("span", {}, source, " ", h(href ? "a" : "span", { href, dir: "auto" }, row.text));
+  return { element: h("li.line.report", { "data-tone": hasFailed ? "bad" : "good" }, line, stamp(row)) };
+}
+
+function doorway(row, names) {
+  const link = h("a", { href: addressOf(ROOM, row.room_message_id) }, `Continued in ${names.room}`);
+  return { element: h("li.line.doorway", {}, h("span", {}, link), stamp(row)) };
+}
+
+function note() {
+  const element = h("li.note");
+  return { element, update: (item) => setText(element, item.text) };
+}
