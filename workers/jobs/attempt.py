@@ -13,17 +13,19 @@ from bus.jobs import Jobs, Sighting
 from schemas.envelopes import TurnEnvelope
 from schemas.refusals import RefusedError
 from schemas.requests import Turn
+from schemas.settings import DAY
 from workers.jobs.command import InterruptedRunError, RunFailedError, last_line, run_command
 from workers.jobs.plan import Step, offered_again, report
 
 RENEWALS_PER_LEASE = 6
+BRAIN_WAIT_LEASES = 5
 
 log = structlog.get_logger()
 
 
 class Attempt:
     def __init__(self, bus: Bus, name: str, attempt_id: str) -> None:
-        self._jobs, self._settings = Jobs(bus.link), bus.settings
+        self._jobs, self._roster, self._settings = Jobs(bus.link), bus.roster, bus.settings
         self._name, self._id, self._job = name, attempt_id, bus.settings.jobs[name]
         self._stage = "offered"
         self._renewal_seconds = bus.settings.workers.lease_seconds / RENEWALS_PER_LEASE
@@ -50,6 +52,7 @@ class Attempt:
             if job.command:
                 output = await run_command(job, self._settings.config_dir, lease_ends, self._renewals())
             if job.prompt:
+                await self._wait_for_brain()
                 await self._send_turn(f"{job.prompt.rstrip()}\n\n{output.rstrip()}".rstrip())
             else:
                 await self._report(last_line(output) or "Finished, with no output")
@@ -57,6 +60,16 @@ class Attempt:
             await self._report(error.line, error.code)
         except RefusedError as error:
             await self._report(error.refusal.detail, error.refusal.code)
+
+    async def _wait_for_brain(self) -> None:
+        """After a day's downtime, admission refuses a brain until its worker is back, which may be just behind this."""
+        for _ in range(BRAIN_WAIT_LEASES * RENEWALS_PER_LEASE):
+            roll = await persistently(self._roster.read)
+            brain = roll.brains.get(self._job.brain or self._settings.default_brain)
+            if not brain or roll.now - brain.seen_at < DAY * 1000:
+                return
+            await asyncio.sleep(self._renewal_seconds)
+            await persistently(self._hold)
 
     async def _send_turn(self, message: str) -> None:
         # It names no conversation, so it gets a new one, and earlier runs are no part of its prompt.
