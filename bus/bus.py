@@ -29,7 +29,7 @@ class Bus:
         self.inbox = Inbox(link, self.turn_bell)
         self.lanes = Lanes(link)
         self.conversations = Conversations(link)
-        self.turns = Turns(link, self.conversations)
+        self.turns = Turns(link, self.turn_bell, self.conversations)
         self.uploads = Uploads(link)
         self.dead = DeadLetters(link, self.inbox)
         self.credentials = Credentials(link)

@@ -1,12 +1,13 @@
 """A brain worker's side of the bus: claim a lane's head, and write for it while the lease holds."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NotRequired
+from typing import Any, Literal, NamedTuple, NotRequired
 
-from pydantic import BaseModel
+from pydantic import TypeAdapter
+from pydantic_core import from_json
 from typing_extensions import TypedDict
 
-from bus.link import Link
+from bus.link import ANSWER_SECONDS, Link
 from bus.scripts import millis
 from schemas.envelopes import TurnEnvelope
 from schemas.names import new_id
@@ -22,24 +23,39 @@ class PastRow(TypedDict):
     attachments: NotRequired[list[str]]
 
 
-class AdmittedTurn(BaseModel):
+_PAST_ROWS = TypeAdapter(list[PastRow])
+
+
+class AdmittedTurn:
     """A turn that passed the gate and is leased to this worker. Only a claim makes one."""
 
-    id: str
-    token: str
-    brain: str
-    soul: str
-    conversation: str
-    origin: str | None = None
-    private: bool = False
-    automated: bool = False
-    fallback: str | None = None
-    suspect: bool
-    titled: bool
-    position: int  # the events that it has so far
-    envelope: TurnEnvelope
-    history: list[PastRow]
-    reports: list[Row]
+    def __init__(self, claimed: list[Any]) -> None:
+        stored, envelope, position, suspect, titled, self._history, self._reports = claimed
+        record = from_json(stored)
+        self.id: str = record["id"]
+        self.token: str = record["token"]
+        self.brain: str = record["brain"]
+        self.soul: str = record["soul"]
+        self.conversation: str = record["conversation"]
+        self.origin: str | None = record.get("origin")
+        self.private = "private" in record
+        self.automated = "automated" in record
+        self.has_fallback = bool(record.get("fallback"))
+        self.suspect = bool(suspect)
+        self.titled = bool(titled)
+        self.position: int = position  # the events that it has so far
+        self.envelope = TurnEnvelope.model_validate_json(envelope)
+
+    def history(self) -> list[PastRow]:
+        return _PAST_ROWS.validate_json(b"[%b]" % b",".join(self._history))
+
+    def reports(self) -> list[Row]:
+        return [Row.model_validate_json(row) for row in self._reports]
+
+
+class Claim(NamedTuple):
+    turns: list[AdmittedTurn]
+    suspects_wait: bool
 
 
 class Lanes:
@@ -47,10 +63,12 @@ class Lanes:
 
     def __init__(self, link: Link) -> None:
         self._link = link
+        self._claims = link.pipeline(ANSWER_SECONDS)  # so that the next claim never waits behind the last commits
 
-    async def claim(self, brain: str, *, slots: int, automated: int, suspect: bool, history: int) -> list[AdmittedTurn]:
-        claimed = await self._link.run(
+    async def claim(self, brain: str, *, slots: int, automated: int, suspect: bool, history: int) -> Claim:
+        claimed, suspects = await self._link.run(
             "claim",
+            via=self._claims,
             brain=brain,
             token=new_id(),
             slots=slots,
@@ -58,7 +76,7 @@ class Lanes:
             suspect=suspect,
             history=min(history, MAX_HISTORY_WEIGHT),
         )
-        return [AdmittedTurn.model_validate_json(turn) for turn in claimed]
+        return Claim([AdmittedTurn(turn) for turn in claimed], suspects > 0)
 
     async def renew(self, turn: AdmittedTurn) -> str:
         return await self._write("renew", turn)

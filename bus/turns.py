@@ -2,9 +2,11 @@
 
 from collections.abc import AsyncIterator
 from dataclasses import asdict, dataclass
+from time import monotonic
 
 from pydantic_core import to_json
 
+from bus.bell import Bell
 from bus.conversations import Conversations
 from bus.link import Link
 from schemas.records import Conversation, Row, TurnRecord, TurnView
@@ -29,8 +31,9 @@ class Snapshot:
 
 
 class Turns:
-    def __init__(self, link: Link, conversations: Conversations) -> None:
+    def __init__(self, link: Link, bell: Bell, conversations: Conversations) -> None:
         self._link = link
+        self._bell = bell
         self._conversations = conversations
 
     async def look(
@@ -48,6 +51,16 @@ class Turns:
 
     async def get(self, turn_id: str) -> Snapshot | None:
         return (await self.look(turn_id))[1]
+
+    async def refusal_of(self, turn_id: str) -> Refusal | None:
+        """Waits for a queued turn's verdict. None if it was admitted, or has none in time."""
+        deadline = monotonic() + self._link.settings.door.verdict_seconds
+        while True:
+            rung = self._bell.expect(turn_id)
+            snapshot = await self.get(turn_id)
+            if not snapshot or snapshot.turn.state != "queued" or monotonic() >= deadline:
+                return snapshot.turn.refusal if snapshot else None
+            await self._bell.wait(turn_id, rung, deadline - monotonic())
 
     async def cancel(self, turn_id: str) -> str | None:
         """The state that the turn was in. A running turn ends a moment later, when its worker hears."""

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from schemas.refusals import Refusal
+
 TurnState = Literal["queued", "admitted", "running", "done", "refused", "failed", "cancelled", "expired"]
 
 
@@ -81,6 +83,10 @@ class TurnRecord(BaseModel):
     @property
     def ended(self) -> bool:
         return self.state not in ("queued", "admitted", "running")
+
+    @property
+    def refusal(self) -> Refusal | None:
+        return Refusal(self.status, self.error.code, self.error.detail) if self.status and self.error else None
 
     def view(self, message: Row | None = None) -> TurnView:
         outcome = {"message": message, "error": self.error, "status": self.status}

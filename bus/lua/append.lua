@@ -8,7 +8,9 @@ even_when_full()
 return each(function(call)
   local turn = leased_turn(call)
   if not turn then return "lost" end
-  if redis.call("LLEN", key.events .. turn.id) == call.position then
+  local length = redis.call("LLEN", key.events .. turn.id)
+  if length < call.position then return "lost" end -- Redis lost earlier events, so the reply must start again
+  if length == call.position then
     call_with_many("RPUSH", key.events .. turn.id, call.events)
     ring(key.turn_bell, turn.id)
     if note_first_text(turn, call) then save_turn(turn) end

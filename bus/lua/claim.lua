@@ -1,21 +1,23 @@
 -- Lease ready turns of one brain to a worker, each with the history that its prompt may use.
 -- Call     brain, token, slots, automated (how many of the slots automated turns get first),
 --          suspect (whether it may take one), history (a weight)
--- Returns  an AdmittedTurn as JSON for each
+-- Returns  {turns, how many suspects wait}, each turn as
+--          {record, envelope, events so far, is a suspect, conversation is titled, history rows, reports}.
+--          Rows are passed on as they are: Lua hashes every byte of each string that it makes.
 -- include conversations finish
 
 -- The window's start moves a quarter of the budget at a time, so that most prompts begin as the last one did.
 local function recent_rows(conversation, budget)
-  if not conversation.last_reply then return "" end
+  if not conversation.last_reply then return {} end
   local step = math.ceil(budget / 4)
   local start = math.ceil((conversation.weight - budget) / step) * step
   local numbers = {}
   for _, user_row in ipairs(redis.call("ZRANGEBYSCORE", key.pairs .. conversation.id, start, "+inf")) do
     numbers[#numbers + 1] = user_row
-    numbers[#numbers + 1] = tostring(user_row + 1)
+    numbers[#numbers + 1] = string.format("%d", user_row + 1) -- far quicker than Lua's own, floating, conversion
   end
   if #numbers == 0 then numbers = { conversation.last_reply - 1, conversation.last_reply } end
-  return table.concat(redis.call("HMGET", key.rows .. conversation.id, unpack(numbers)), ",")
+  return redis.call("HMGET", key.rows .. conversation.id, unpack(numbers))
 end
 
 local function lease(turn, call)
@@ -28,16 +30,11 @@ local function lease(turn, call)
   redis.call("SET", key.turn .. turn.id, record)
 
   local conversation = load_conversation(turn.conversation)
-  local reports = conversation.id == ROOM and redis.call("LRANGE", key.reports, 0, -1) or {}
-  return table.concat({
-    string.sub(record, 1, -2),
-    ',"position":', position,
-    ',"suspect":', tostring(is_suspect(turn)),
-    ',"titled":', tostring(conversation.id == ROOM or conversation.title ~= nil),
-    ',"envelope":', redis.call("GET", key.envelope .. turn.id),
-    ',"history":[', recent_rows(conversation, call.history),
-    '],"reports":[', table.concat(reports, ","), "]}",
-  })
+  local is_room = conversation.id == ROOM
+  return {
+    record, redis.call("GET", key.envelope .. turn.id), position, is_suspect(turn), is_room or conversation.title ~= nil,
+    recent_rows(conversation, call.history), is_room and redis.call("LRANGE", key.reports, 0, -1) or {},
+  }
 end
 
 even_when_full()
@@ -63,5 +60,5 @@ return each(function(call)
   take("automated", call.automated)
   take("people", call.slots)
   take("automated", call.slots)
-  return claimed
+  return { claimed, redis.call("LLEN", key.ready .. call.brain .. ":suspects") }
 end)

@@ -1,6 +1,6 @@
 -- Store a turn whole: its user row, its reply and its origin's doorway. Then end it.
--- Call     turn, token, state, events and speaks (as for append), user, reply, doorway (rows as JSON),
---          weight, title, line (for its report), attachments, input_tokens, output_tokens
+-- Call     turn, token, state, events, speaks and (if there were appends) position, user, reply, doorway (rows as
+--          JSON), weight, title, line (for its report), attachments, input_tokens, output_tokens
 -- Returns  "stored" | "lost"
 -- include conversations uploads finish
 
@@ -26,6 +26,7 @@ even_when_full()
 return each(function(call)
   local turn = leased_turn(call)
   if not turn then return "lost" end
+  if call.position and redis.call("LLEN", key.events .. turn.id) ~= call.position then return "lost" end
 
   local conversation = load_conversation(turn.conversation)
   local parent = conversation.last_reply and row_id(conversation, conversation.last_reply)

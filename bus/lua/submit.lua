@@ -10,7 +10,10 @@ return each(function(call)
   if turn and redis.call("EXISTS", key.turn .. turn.id) == 1 then return "known" end
   if call.letter and redis.call("EXISTS", key.letter .. call.letter) == 0 then return "no_letter" end
   -- A backlog of turns does not shut out reports, which wait in the inbox alone.
-  if (turn and backlog or redis.call("XLEN", key.inbox)) >= settings.waiting_turns then return "full" end
+  if (turn and backlog or redis.call("XLEN", key.inbox)) >= settings.waiting_turns then
+    count("refusals", "queue_full")
+    return "full"
+  end
 
   local entry = redis.call("XADD", key.inbox, "*", "message", call.envelope)
   backlog = backlog + 1

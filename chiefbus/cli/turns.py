@@ -10,7 +10,6 @@ from chiefbus.cli.common import Config, duration, fail, group, operate, print_ta
 
 if TYPE_CHECKING:
     from bus.bus import Bus
-    from schemas.records import TurnRecord
 
 Id = Annotated[str, typer.Argument(metavar="ID")]
 Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...")]
@@ -86,26 +85,14 @@ def retry(letter_ids: Ids = None, every: Every = False, config: Config = None) -
         for letter_id in letter_ids or oldest_first:
             if not (turn_id := await bus.dead.retry(letter_id)):
                 problems.append(f"{letter_id} is not a failed turn. An invalid entry keeps no words to retry.")
-            elif (turn := await _verdict(bus, turn_id)) and turn.state == "refused" and turn.error:
-                problems.append(f"{letter_id} was refused: {turn.error.detail} ({turn.error.code})")
+            elif refusal := await bus.turns.refusal_of(turn_id):
+                problems.append(f"{letter_id} was refused: {refusal.detail} ({refusal.code})")
             else:
                 print(f"Retried {printable(letter_id)} as turn {turn_id}.")
         return problems
 
     if problems := operate(config, command):
         fail("\n".join(problems))
-
-
-async def _verdict(bus: "Bus", turn_id: str) -> "TurnRecord | None":
-    rung = bus.turn_bell.expect(turn_id)
-    for _ in range(2):  # the bell also rings once when it is first listened to
-        snapshot = await bus.turns.get(turn_id)
-        if not snapshot or snapshot.turn.state != "queued" or not (await bus.roster.read()).in_role("admission"):
-            break
-        await bus.turn_bell.wait(turn_id, rung, bus.settings.door.verdict_seconds)
-        rung = bus.turn_bell.expect(turn_id)
-    snapshot = await bus.turns.get(turn_id)
-    return snapshot.turn if snapshot else None
 
 
 @dead.command()

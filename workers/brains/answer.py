@@ -109,6 +109,7 @@ class Answer:
             state=state,
             events=events,
             speaks=speaks,
+            position=self._reply.position,
             user=to_json(present(role="user", text=body.message, attachments=body.attachments or None) | shared),
             reply=to_json(reply | shared),
             doorway=turn.origin and to_json({"role": "doorway", "text": ""} | shared),

@@ -31,19 +31,19 @@ def asked_model(turn: AdmittedTurn) -> str | None:
 
 
 async def build_prompt(turn: AdmittedTurn, brain: Brain, bus: Bus) -> Prompt:
-    body = turn.envelope.body
+    body, rows = turn.envelope.body, turn.history()
     system, model = system_prompt(turn, bus.settings), asked_model(turn) or brain.config.model
     room = prompt_budget(brain.config) - _size(system)
 
-    if ids := {*body.attachments, *(id for row in turn.history if "attachments" in row for id in row["attachments"])}:
+    if ids := {*body.attachments, *(id for row in rows if "attachments" in row for id in row["attachments"])}:
         files = _Files(await persistently(lambda: bus.uploads.records(ids)), brain, model, bus)
         message = await files.attach(body.message, body.attachments)
         room -= _message_size(message)
-        history = await files.remember(turn.history, room)
+        history = await files.remember(rows, room)
     else:
         message = Message("user", body.message)
         room -= _message_size(message)
-        history = [Message(row["role"], row["text"]) for row in turn.history]
+        history = [Message(row["role"], row["text"]) for row in rows]
 
     return Prompt(
         system=system,

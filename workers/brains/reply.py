@@ -35,6 +35,11 @@ class Reply:
     def emotion(self) -> str | None:
         return self._filter.emotion
 
+    @property
+    def position(self) -> int | None:
+        """Where its appends have brought the turn's events, if there were any."""
+        return self._position if self._position != self._turn.position else None
+
     def say(self, text: str) -> None:
         self._add_text(self._filter.feed(text))
 

@@ -72,7 +72,7 @@ def _lighten(prompt: Prompt, error: BrainError) -> Prompt | None:
 async def _back_off(turn: AdmittedTurn, error: RetryError, failures: int, bus: Bus) -> None:
     workers = bus.settings.workers
     asked = error.retry_after or 0
-    patience = LONGEST_WAIT_WITH_FALLBACK_SECONDS if turn.fallback else LONGEST_WAIT_SECONDS
+    patience = LONGEST_WAIT_WITH_FALLBACK_SECONDS if turn.has_fallback else LONGEST_WAIT_SECONDS
     if failures >= workers.attempts or asked > patience:
         raise error
     wait = max(asked, workers.backoff_seconds * 2 ** (failures - 1) * random.uniform(0.75, 1.25))

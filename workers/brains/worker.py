@@ -9,14 +9,14 @@ import structlog
 from bus.bell import CANCELS, EVERYONE
 from bus.bus import Bus
 from bus.errors import BusUnavailableError
-from bus.lanes import AdmittedTurn
+from bus.lanes import Claim
 from bus.roster import Slots, WorkerCard
 from schemas.brains import Brain
 from workers.brains.answer import Answer
 from workers.brains.prompt import prompt_budget
 from workers.worker import Worker, describe, until
 
-CLAIM_BATCH = 64
+CLAIM_BATCH = 32
 PEOPLE_PER_AUTOMATED = 4  # people go first, but after this many an automated turn gets a slot
 RETRY_SECONDS = 0.2
 HAND_BACK_SECONDS = 1.5
@@ -57,13 +57,13 @@ class BrainWorker(Worker):
                 await brain.close()
 
     async def _claim_until(self, stop: asyncio.Event, name: str) -> None:
-        concurrency, overtakes = self._brains[name].config.concurrency, 0
+        concurrency, overtakes, suspects_wait = self._brains[name].config.concurrency, 0, False
         while not stop.is_set():
             rung = self._bus.work_bell.expect(name)
             if slots := min(concurrency - len(self._running[name]), CLAIM_BATCH):
                 automated = overtakes // PEOPLE_PER_AUTOMATED
                 try:
-                    turns = await self._claim(name, slots, automated)
+                    turns, suspects_wait = await self._claim(name, slots, automated, suspects_wait)
                 except BusUnavailableError:
                     await asyncio.sleep(RETRY_SECONDS)
                     continue
@@ -71,28 +71,31 @@ class BrainWorker(Worker):
                     overtakes = (0 if automated else overtakes) + sum(not turn.automated for turn in turns)
                     continue
                 overtakes = 0
+                if suspects_wait and not self._suspect_seat_taken:
+                    continue
             await rung.wait()
 
-    async def _claim(self, name: str, slots: int, automated: int) -> list[AdmittedTurn]:
-        # A process runs one suspect at a time, so that the next crash points at it. A claim holds the seat too.
-        brain, seated = self._brains[name], not self._suspect_seat_taken
-        self._suspect_seat_taken = True
-        turns = []
+    async def _claim(self, name: str, slots: int, automated: int, suspects_wait: bool) -> Claim:
+        # A process runs one suspect at a time, so that the next crash points at it. Asking for one holds the seat too.
+        brain, seated = self._brains[name], suspects_wait and not self._suspect_seat_taken
+        self._suspect_seat_taken |= seated
+        claim = Claim([], suspects_wait)
         try:
-            turns = await self._bus.lanes.claim(
+            claim = await self._bus.lanes.claim(
                 name, slots=slots, automated=automated, suspect=seated, history=prompt_budget(brain.config)
             )
         finally:
             if seated:
-                self._suspect_seat_taken = any(turn.suspect for turn in turns)
-        for turn in turns:
+                self._suspect_seat_taken = any(turn.suspect for turn in claim.turns)
+        for turn in claim.turns:
             answer = Answer(turn, brain, self._bus)
             self._running[name][asyncio.create_task(self._answer(answer))] = answer
-        return turns
+        return claim
 
     async def _answer(self, answer: Answer) -> None:
         turn = answer.turn
         try:
+            await asyncio.sleep(0)  # lets the next claim go out first, so that Redis works while this process does
             await answer.run()
         except Exception as error:
             # Its lease lapses and counts as a crash, so a turn that always does this becomes a dead letter.

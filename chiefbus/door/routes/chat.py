@@ -93,8 +93,8 @@ async def _await_verdict(following: Following, *, read: bool, withdraw: bool) ->
             await following.look()
         assert following.snapshot
         turn = following.snapshot.turn
-        if turn.status and turn.error:
-            raise RefusedError(Refusal(turn.status, turn.error.code, turn.error.detail))
+        if refusal := turn.refusal:
+            raise RefusedError(refusal)
         if turn.state != "queued":
             return events
         if (left := deadline - monotonic()) > 0:
