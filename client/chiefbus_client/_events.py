@@ -20,6 +20,8 @@ class Accepted(Model):
 class Started(Model):
     """The turn's wait is over: a brain has it."""
 
+    brain: str
+
 
 class Text(Model):
     """The next piece of the reply."""
