@@ -7,6 +7,7 @@ and the first also names the message and the one that the history ended with:
 """
 
 import asyncio
+import os
 import secrets
 from collections import Counter
 from pathlib import Path
@@ -21,7 +22,7 @@ class AuditedBrain(Brain):
 
     async def reply(self, prompt):
         with Path(self.config.options["record"]).open("a") as record:
-            record.write(prompt.message + "\n")
+            record.write(f"{os.getpid()} {prompt.message}\n")
         name, words, pause, trouble = prompt.message.split()
         self._calls[name] += 1
         call = secrets.token_hex(4)  # not seeded: two calls must differ, in whichever processes they run

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 ROOM = "chief"
+SLOW_PAUSE = 0.25  # between the words of a slow reply
 REFUSED_WORD = "unspeakable"  # in every turn that must be refused, and in no other
 
 
@@ -44,5 +45,5 @@ class Evidence:
     rows: dict[str, list[dict]] = field(default_factory=dict)  # by conversation
     keys: dict[str, Key] = field(default_factory=dict)  # once all has ended, by name without the household's prefix
     keys_after_deleting: dict[str, Key] = field(default_factory=dict)  # once every conversation is deleted
-    model_calls: list[str] = field(default_factory=list)  # each message that a brain read
+    model_calls: list[str] = field(default_factory=list)  # each as "<process id> <message>"
     logs: str = ""

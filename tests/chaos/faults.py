@@ -1,49 +1,67 @@
 """The faults, and when they strike. Each one heals its victim before it returns."""
 
 import asyncio
+import contextlib
 import itertools
 import signal
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 
-from tests.chaos.fleet import LEASE_SECONDS
+from tests.chaos.evidence import SLOW_PAUSE
+from tests.chaos.fleet import LEASE_SECONDS, Fleet, Member
+from tests.processes import RedisProcess
 
 AT_ONCE = 2
 
 
-async def kill(member, _, number=signal.SIGKILL):
-    await member.processes[-1].stop(number)
-    await member.start()
+@dataclass
+class Blow:
+    fleet: Fleet
+    victim: Member | RedisProcess
+    force: float  # from 0 to 1: how long it lasts
+    turn: str | None = None  # the message of a turn that the victim is running
 
 
-async def terminate(member, share):
-    await kill(member, share, signal.SIGTERM)
+async def kill(blow, number=signal.SIGKILL):
+    await blow.victim.processes[-1].stop(number)
+    await blow.victim.start()
 
 
-async def freeze(member, share):
-    """Thaws it just after its leases have lapsed, while its turns run elsewhere: the moment that needs the fence."""
-    await _stop_for(member.popen, LEASE_SECONDS * (1.05 + share / 5))
+async def terminate(blow):
+    await kill(blow, signal.SIGTERM)
 
 
-async def cut(member, share):
-    member.proxy.loses_answers = True
-    await asyncio.sleep(share / 3)
-    member.proxy.cut()
+async def freeze(blow):
+    """Thaws a brain worker just as its turn starts again elsewhere: the moment that needs the fence."""
+    calls = len(blow.fleet.model_calls())
+    with _frozen(blow.victim.popen), contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(LEASE_SECONDS * (4 if blow.turn else 2 * blow.force)):
+            while not any(call.endswith(f" {blow.turn}") for call in blow.fleet.model_calls()[calls:]):
+                await asyncio.sleep(0.1)
 
 
-async def kill_redis(redis, share):
-    redis.kill()
-    await asyncio.sleep(share * LEASE_SECONDS * 1.5)
-    await asyncio.to_thread(redis.start)
+async def cut(blow):
+    blow.victim.proxy.loses_answers = True
+    await asyncio.sleep(blow.force / 3)
+    blow.victim.proxy.cut()
 
 
-async def freeze_redis(redis, share):
-    await _stop_for(redis.process, share * LEASE_SECONDS * 2)
+async def kill_redis(blow):
+    blow.victim.kill()
+    await asyncio.sleep(blow.force * LEASE_SECONDS * 1.5)
+    blow.victim.start()  # not in a thread, which could start it after the run has cleaned up
 
 
-async def _stop_for(popen, seconds):
+async def freeze_redis(blow):
+    with _frozen(blow.victim.process):
+        await asyncio.sleep(blow.force * LEASE_SECONDS * 2)
+
+
+@contextlib.contextmanager
+def _frozen(popen):
     popen.send_signal(signal.SIGSTOP)
     try:
-        await asyncio.sleep(seconds)
+        yield
     finally:
         popen.send_signal(signal.SIGCONT)
 
@@ -70,16 +88,12 @@ class Storm:
 
     def __init__(self, fleet, random, *, faults, turns):
         self.struck = Counter()
+        self._fleet, self._random = fleet, random
         self._faults, self._turns, self._sent = faults, turns, 0
         self._progress = asyncio.Condition()
         self._may_send = asyncio.Semaphore(self._turns_before(0))
         self._room = asyncio.Semaphore(AT_ONCE)
         self._victims = defaultdict(asyncio.Lock)
-        self._plan = []
-        while len(self._plan) < faults:
-            for name, role in random.sample(DECK, len(DECK)):
-                victim = random.choice([each for each in fleet.members if each.role == role]) if role else fleet.redis
-                self._plan.append((name, victim, random.random()))
 
     async def next_turn(self):
         await self._may_send.acquire()
@@ -88,24 +102,38 @@ class Storm:
             self._progress.notify()
 
     async def rage(self):
+        cards = (card for _ in itertools.count() for card in self._random.sample(DECK, len(DECK)))
         async with asyncio.TaskGroup() as group:
-            for number, (name, victim, share) in enumerate(self._plan[: self._faults]):
+            for number, (name, role) in enumerate(itertools.islice(cards, self._faults)):
                 await self._room.acquire()
-                await self._victims[victim].acquire()
-                due = self._turns_before(number)
+                due, force = self._turns_before(number), self._random.random()
                 async with self._progress:
                     await self._progress.wait_for(lambda due=due: self._sent >= due)
                 # The next turns set out just ahead of the fault, so that it finds them at every stage.
                 for _ in range(due, self._turns_before(number + 1)):
                     self._may_send.release()
-                await asyncio.sleep(share / 3)
-                group.create_task(self._strike(name, victim, share))
+                await asyncio.sleep(force / 3)
+                blow = self._aim(role, force)
+                await self._victims[blow.victim].acquire()
+                group.create_task(self._strike(name, blow))
 
     def _turns_before(self, fault):
         return self._turns * (fault + 1) // (self._faults + 1)
 
-    async def _strike(self, name, victim, share):
+    def _aim(self, role, force):
+        """A brain worker is picked for having lately begun a slow reply, so that no blow is spent on an idle one."""
+        fleet = self._fleet
+        members = [member for member in fleet.members if member.role == role]
+        victim = self._random.choice(members) if role else fleet.redis
+        unhurt = {str(member.popen.pid): member for member in members if not self._victims[member].locked()}
+        for call in reversed(fleet.model_calls()):
+            pid, _, message = call.partition(" ")
+            if pid in unhurt and f" {SLOW_PAUSE} " in message:
+                return Blow(fleet, unhurt[pid], force, message)
+        return Blow(fleet, victim, force)
+
+    async def _strike(self, name, blow):
         self.struck[name] += 1
-        await FAULTS[name](victim, share)
-        self._victims[victim].release()
+        await FAULTS[name](blow)
+        self._victims[blow.victim].release()
         self._room.release()

@@ -56,9 +56,13 @@ class Member:
 
 
 class Fleet:
-    def __init__(self, redis, members):
+    def __init__(self, redis, members, record):
+        self._record = record
         self.redis, self.members = redis, members
         self.doors = [f"http://127.0.0.1:{member.port}" for member in members if member.role == "door"]
+
+    def model_calls(self):
+        return self._record.read_text().splitlines()
 
     def logs(self):
         return "".join(process.output for member in self.members for process in member.processes)
@@ -79,6 +83,7 @@ async def running_fleet(folder, server, *, fenced):
     cli = Cli(folder)
     cli.configure(SETTINGS)
     cli.env["PYTHONPATH"] = str(_copy_source(folder / "source", fenced))
+    (record := folder / "calls.txt").touch()
     shutil.copy(Path(__file__).with_name("brain.py"), folder)
     async with contextlib.AsyncExitStack() as stack:
         redis = RedisProcess(server, folder / "redis", appendonly="yes", appendfsync="always")
@@ -90,7 +95,7 @@ async def running_fleet(folder, server, *, fenced):
         ]
         stack.push_async_callback(asyncio.to_thread, cli.close)
         await asyncio.gather(*(member.start() for member in members))
-        yield Fleet(redis, members)
+        yield Fleet(redis, members, record)
 
 
 def _copy_source(folder, fenced):

@@ -37,8 +37,7 @@ async def run(folder, server, *, seed, turns, faults, fenced=True):
             await _gather(fleet, redis, evidence)
         evidence.surprises += fleet.deaths()
     evidence.logs = fleet.logs()
-    with contextlib.suppress(FileNotFoundError):
-        evidence.model_calls = (folder / "calls.txt").read_text().splitlines()
+    evidence.model_calls = fleet.model_calls()
     return evidence, storm.struck
 
 
