@@ -30,10 +30,12 @@ REFUSAL_CODES = (
     "admission_unavailable",
     "attachment_not_found",
     "brain_unavailable",
+    "invalid_request",
     "lane_full",
     "queue_full",
     "request_id_reused",
     "too_many_reports",
+    "unknown_viewer",
 )
 
 Series = Mapping[tuple[str, ...], float]

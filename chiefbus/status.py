@@ -27,6 +27,10 @@ def asked_for(settings: Settings) -> set[str]:
     return {settings.default_brain, *settings.brains, *fallbacks, *of_jobs}
 
 
+def how_to_start(role: str) -> str:
+    return f"Run `chiefbus worker {role}`, or restart `chiefbus up`."
+
+
 async def owners_status(bus: Bus) -> Status:
     """For a terminal, which is the owner's screen as much as the console is."""
     household = bus.settings.household
@@ -122,11 +126,10 @@ class _Scene:
         )
 
     def why_inbox_waits(self) -> Stuck | None:
-        start = "Run `chiefbus worker admission`"
         if self.reading.inbox.depth and not self.roll.in_role("admission"):
-            return Stuck(code="no_worker", detail="No admission worker is running.", fix=f"{start} or `chiefbus up`.")
+            return Stuck(code="no_worker", detail="No admission worker is running.", fix=how_to_start("admission"))
         if self._has_waited(self.reading.inbox):
-            fix = f"If it does not drain, read the worker's log. {start} for one more."
+            fix = "If it does not drain, read the worker's log, and run another `chiefbus worker admission`."
             return Stuck(code="busy", detail="Admission is behind.", fix=fix)
         return None
 
@@ -137,9 +140,10 @@ class _Scene:
             return Stuck(code="no_worker", detail=f"No worker serves {name}.", fix=fix)
         if not self._has_waited(backlog):
             return None
-        if cooldown := self._cooldown(name):
-            fix = f"Run `chiefbus doctor`, or set a fallback under [brains.{name}]."
-            return Stuck(code="cooldown", detail=f"{name} is cooling down: {cooldown.reason}", fix=fix)
+        holder = backlog.behind.brain if backlog.behind else name
+        if cooldown := self._cooldown(holder):
+            fix = f"Run `chiefbus doctor`, or set a fallback under [brains.{holder}]."
+            return Stuck(code="cooldown", detail=f"{holder} is cooling down: {cooldown.reason}", fix=fix)
         if backlog.behind:
             return self._behind(backlog.behind)
         fix = f"Raise concurrency under [brains.{name}], or run another `chiefbus worker brain {name}`."

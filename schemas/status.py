@@ -75,6 +75,11 @@ class Status(BaseModel):
     dead_letters: int
     totals: Totals
 
+    def missing_roles(self) -> list[str]:
+        """Besides the brains', the workers that are needed and not running."""
+        needed = ("admission", "jobs") if self.jobs else ("admission",)
+        return [role for role in needed if all(worker.role != role for worker in self.workers)]
+
 
 class Point(BaseModel):
     """One step of a chart. In a step when no worker ran, every value is null."""

@@ -1,5 +1,6 @@
 """How `status` and `doctor` look. On a terminal they have colour and wrap; in a pipe a line is never broken."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -10,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from chiefbus.cli.common import duration, printable
+from chiefbus.status import how_to_start
 from schemas.jobs import JobStatus
 from schemas.status import BrainView, Queue, Status
 
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 HOME_AND_CLEAR = "\033[H\033[J"
 NEVER_WRAPS = 10_000
+COMMAND = re.compile(r"`[^`]+`")
+GLUE = "\ue000"  # stands for a space during layout, which would break a line even at a no-break space
 LEVEL_STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "fault": "bold red"}
 HEALTH_STYLES = {"ready": "green", "cooling": "yellow", "no_worker": "bold red"}
 
@@ -29,17 +33,17 @@ def show(screen: RenderableType, *, replace: bool = False, stderr: bool = False)
     console = Console(file=file, width=None if file.isatty() else NEVER_WRAPS)
     with console.capture() as captured:
         console.print(screen)
-    lines = [line.rstrip() for line in captured.get().splitlines()]
+    lines = [line.rstrip().replace(GLUE, " ") for line in captured.get().splitlines()]
     if replace and file.isatty():  # in one write, and no taller than the window, so that nothing flickers or scrolls
         lines = [HOME_AND_CLEAR + lines[0], *lines[1 : console.height - 1]]
     print(*lines, sep="\n", file=file, flush=True)
 
 
 def words(text: str, style: str = "") -> Text:
-    """Never read as markup. Commands stand out."""
+    """Never read as markup. Commands stand out, and stay on one line so that they can be copied."""
     shown = Text()
-    shown.append(printable(text), style)
-    shown.highlight_regex(r"`[^`]+`", "cyan")
+    shown.append(COMMAND.sub(lambda command: command[0].replace(" ", GLUE), printable(text)), style)
+    shown.highlight_regex(COMMAND, "cyan")
     return shown
 
 
@@ -87,7 +91,7 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
 
 
 def _inbox_row(status: Status) -> Sequence[Cell]:
-    health = "ready" if any(worker.role == "admission" for worker in status.workers) else "no_worker"
+    health = "no_worker" if "admission" in status.missing_roles() else "ready"
     return ("inbox", _health(health), *_waiting(status.inbox))
 
 
@@ -107,7 +111,9 @@ def _waiting(queue: Queue) -> Iterable[Cell]:
 
 
 def _troubles(status: Status, brains: Iterable[BrainView]) -> Iterator[Sequence[Cell]]:
-    if stuck := status.inbox.stuck:
+    for role in status.missing_roles():
+        yield words(role, "yellow"), f"No worker is running. {how_to_start(role)}"
+    if (stuck := status.inbox.stuck) and stuck.code != "no_worker":
         yield words("inbox", "yellow"), f"{stuck.detail} {stuck.fix}"
     for brain in brains:
         name, stuck = words(brain.name, "yellow"), brain.queue.stuck

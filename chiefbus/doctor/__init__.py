@@ -1,5 +1,6 @@
 """`chiefbus doctor`: checks all that it can, whatever else is broken, and gives the fix for each fault."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +15,7 @@ from chiefbus.doctor.server import check_server
 from chiefbus.embedded import find_server
 from chiefbus.home import Home, StartError
 from chiefbus.remote import Remote
-from chiefbus.status import owners_status
+from chiefbus.status import how_to_start, owners_status
 from chiefbus.stores import INSTALL_REDIS, operator_bus
 from schemas.refusals import RefusedError
 from schemas.settings import Settings
@@ -43,7 +44,7 @@ async def examine(path: Path | None) -> AsyncIterator[Finding]:
     visit = await _visit(settings)
     for finding in visit.findings:
         yield finding
-    for finding in _check_work(settings, visit.status):
+    for finding in _check_work(visit.status):
         yield finding
     if "brains" not in broken:
         for finding in await check_brains(settings, visit.status):
@@ -110,15 +111,15 @@ async def _status_from_door(settings: Settings) -> Status | None:
         return None
 
 
-def _check_work(settings: Settings, status: Status | None) -> Iterator[Finding]:
+def _check_work(status: Status | None) -> Iterator[Finding]:
     if status is None:
         yield Finding("skipped", "workers", "Workers and queues cannot be seen from here.")
         return
-    for role in ("admission", "jobs") if settings.jobs else ("admission",):
-        if count := sum(worker.role == role for worker in status.workers):
-            yield Finding("ok", role, f"{count} worker{'' if count == 1 else 's'}.")
-        else:
-            yield Finding("fault", role, "No worker is running.", f"Run `chiefbus worker {role}` or `chiefbus up`.")
+    for role in status.missing_roles():
+        yield Finding("fault", "workers", f"No {role} worker is running.", how_to_start(role))
+    if not status.missing_roles():
+        roles = Counter(worker.role for worker in status.workers)
+        yield Finding("ok", "workers", ", ".join(f"{count} {role}" for role, count in roles.items()) + ".")
     for name, queue in [("the inbox", status.inbox), *((brain.name, brain.queue) for brain in status.brains)]:
         if (stuck := queue.stuck) and stuck.code != "no_worker":  # a missing worker has a finding of its own
             yield Finding("warning", "queues", f"{queue.depth} waiting for {name}. {stuck.detail}", stuck.fix)

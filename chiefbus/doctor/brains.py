@@ -28,7 +28,7 @@ async def _check(name: str, settings: Settings, view: BrainView | None, *, is_se
         ]
     else:
         findings = [await _try(name, subject, settings)]
-    if view and view.cooldown:
+    if view and view.cooldown and findings[0].level != "fault":
         findings.append(Finding("warning", subject, f"Cooling down: {view.cooldown.reason}"))
     if is_seen and not workers and findings[0].level == "ok":
         advice = catalog.how_to_serve(name, settings)
@@ -53,5 +53,5 @@ async def _try(name: str, subject: str, settings: Settings) -> Finding:
     except Exception as error:  # a plug-in's own, whose message may quote a key
         return Finding("fault", subject, f"Its check ended in {type(error).__name__}.", f"See [brains.{name}].")
     if type(brain).check is Brain.check:
-        return Finding("ok", subject, "It loads, and has nothing to check.")
+        return Finding("ok", subject, "It loads.")
     return Finding("ok", subject, f"It answers for {brain.config.model}." if brain.config.model else "It answers.")

@@ -32,7 +32,10 @@ def _redis(url: str, server: Mapping[str, str]) -> Iterator[Finding]:
     addresses = server.get("bind", "*").split()
     listens_widely = server.get("protected-mode") == "no" and not all(is_loopback(at.lstrip("-")) for at in addresses)
     if listens_widely or not is_loopback(parts.hostname):
-        detail = "Redis is open to the network with no password, and whoever reaches it reads every conversation."
+        detail = "Redis has no password, so whoever reaches it over the network can read every conversation."
         yield Finding(
-            "warning", "exposure", detail, "Set requirepass in redis.conf, and put the password in redis_url."
+            "warning",
+            "exposure",
+            detail,
+            "Keep it on a network of its own, or set requirepass and put the password in redis_url.",
         )

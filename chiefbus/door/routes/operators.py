@@ -80,9 +80,11 @@ async def list_dead_letters(bus: TheBus, viewer: TheOperator) -> DeadLetters:
 
 @router.post("/api/dead/{letter_id}/retry", status_code=202)
 async def retry_dead_letter(letter: SeenLetter, bus: TheBus) -> Retried:
-    """Sends a failed turn through the inbox and the gate again. Its verdict is at `/api/turns/{turn_id}`."""
+    """Sends a failed turn through the inbox and the gate again. A refusal is its own HTTP status."""
     if not (turn_id := await bus.dead.retry(letter.id)):
         raise RefusedError(LETTER_NOT_FOUND if letter.retryable else NOT_RETRYABLE)
+    if refusal := await bus.turns.refusal_of(turn_id):
+        raise RefusedError(refusal)
     return Retried(turn_id=turn_id)
 
 
