@@ -1,0 +1,12 @@
+-- Give a stored upload to the imported conversation whose rows attach it, for good.
+-- Call     upload, conversation
+-- Returns  1, or nil if either has been deleted meanwhile
+-- include uploads
+
+return each(function(call)
+  local upload = load_record(key.upload .. call.upload)
+  if not upload or redis.call("EXISTS", key.conversation .. call.conversation) == 0 then return nil end
+  if not upload.conversations[call.conversation] then bind_upload(call.upload, call.conversation) end
+  keep_upload(call.upload)
+  return 1
+end)
