@@ -16,6 +16,18 @@ lint: $(VENV)/.dev-installed  ## Run ruff, mypy and import-linter
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+chaos: $(VENV)/.dev-installed  ## Run 10,000 turns under faults, and check that nothing was lost
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: $(VENV)/.installed .venv-arq/.installed .venv-taskiq/.installed  ## Measure it, beside arq and taskiq
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# The two rivals need different versions of redis-py.
+.venv-%/.installed: benchmarks/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	@touch $@
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -24,5 +36,5 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/.dev-installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]' --editable client
 	@touch $@ $(VENV)/.installed

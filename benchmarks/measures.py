@@ -1,0 +1,188 @@
+"""One run of each measure, on processes of its own. Each returns its figures by name."""
+
+import asyncio
+import json
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from time import monotonic, perf_counter
+
+from benchmarks import provider, workload
+from benchmarks.listener import Listener
+from benchmarks.producer import DELAYED_BRAIN, conversation_id, producer
+from benchmarks.rig import CHIEFBUS, ROOT, Rig, clean_environment, free_port, resident_mib, rig
+from benchmarks.workload import CONVERSATIONS, IN_FLIGHT, TURNS, WARM_UP_TURNS
+
+Figures = dict[str, float]
+
+STREAMS = 1_000
+SOAK_TURNS = 200_000
+
+
+async def seed(snapshot: Path, conversations: int, rows: int) -> Path:
+    """Saves a Redis whose conversations got their rows from real turns."""
+    async with rig() as bench:
+        await bench.chiefbus("up")
+        async with producer(bench) as turns:
+            await turns.create(conversations)
+            await workload.throughput(turns, conversations * rows // 2, conversations)
+        await bench.redis.save()
+        return Path(shutil.copy(bench.folder / "dump.rdb", snapshot))
+
+
+async def rival(name: str) -> Figures:
+    python = str(ROOT / f".venv-{'arq' if name == 'arq' else 'taskiq'}/bin/python")
+    async with rig() as bench:
+        await bench.start(python, "-m", "benchmarks.rivals", name, "work", bench.url)
+        drive = [python, "-m", "benchmarks.rivals", name, "drive", bench.url]
+        return dict(json.loads(subprocess.check_output(drive, env=clean_environment())))
+
+
+async def ours(snapshot: Path) -> Figures:
+    async with rig(snapshot) as bench:
+        bench.configure(DELAYED_BRAIN)
+        await bench.chiefbus("up")
+        async with producer(bench) as turns:
+            return await workload.compare(turns)
+
+
+async def cost(
+    snapshot: Path, conversations: int = CONVERSATIONS, in_flight: int = IN_FLIGHT, durable: bool = False
+) -> Figures:
+    async with rig(snapshot) as bench:
+        if durable:
+            await bench.redis.config_set("appendfsync", "always")
+            await bench.redis.config_set("appendonly", "yes")
+            while await bench.info("aof_rewrite_in_progress") or await bench.info("aof_rewrite_scheduled"):
+                await asyncio.sleep(0.05)
+        up = await bench.chiefbus("up")
+        async with producer(bench) as turns:
+            await workload.throughput(turns, WARM_UP_TURNS)
+            all_before, redis_before = await bench.cpu_seconds([up]), await bench.cpu_seconds([])
+            rate = await workload.throughput(turns, TURNS, conversations, in_flight)
+            return {
+                "turns_per_second": rate,
+                "cpu_micros": (await bench.cpu_seconds([up]) - all_before) / TURNS * 1e6,
+                "redis_cpu_micros": (await bench.cpu_seconds([]) - redis_before) / TURNS * 1e6,
+            }
+
+
+async def _separate_processes(bench: Rig) -> list[subprocess.Popen[bytes]]:
+    return [await bench.chiefbus(*role) for role in (("worker", "brain"), ("worker", "admission"), ("door",))]
+
+
+async def through_the_door(snapshot: Path) -> Figures:
+    async with rig(snapshot) as bench:
+        await _separate_processes(bench)
+        idle = [await Listener.connect(bench.door_port) for _ in range(IN_FLIGHT)]
+
+        async def turn(number: int) -> None:
+            listener, chunks = idle.pop(), list[bytes]()
+            body = {"message": workload.MESSAGE, "conversation_id": conversation_id(number % CONVERSATIONS)}
+            await listener.post("/api/chat", body, chunks.append)
+            if b"event: done" not in b"".join(chunks):
+                raise RuntimeError(f"A turn did not finish: {chunks}")
+            idle.append(listener)
+
+        await workload.closed_loop(turn, WARM_UP_TURNS)
+        return {"turns_per_second": await workload.closed_loop(turn, TURNS)}
+
+
+async def streaming(streams: int = STREAMS) -> Figures:
+    """The delay is from the provider's write of a chunk to the listener's read of it."""
+    stamp, delays, lost = re.compile(rb"<(\d+) ([\d.]+)>"), list[float](), 0
+
+    async def listen(door_port: int, start_after: float) -> None:
+        nonlocal lost
+        await asyncio.sleep(start_after)
+        arrivals: list[tuple[float, bytes]] = []
+        listener = await Listener.connect(door_port)
+        await listener.post("/api/mock/chat", {"message": "Go"}, lambda chunk: arrivals.append((monotonic(), chunk)))
+        listener.transport.close()
+        heard.append(arrivals)
+
+    heard: list[list[tuple[float, bytes]]] = []
+    async with rig() as bench:
+        port = free_port()
+        table = f'protocol = "chat-completions"\nbase_url = "http://127.0.0.1:{port}"\nmodel = "mock"'
+        bench.configure(f"[brains.mock]\n{table}\nconcurrency = {streams}")
+        await bench.start(sys.executable, "-m", "benchmarks.provider", str(port))
+        await _separate_processes(bench)
+        async with asyncio.timeout(120):
+            await asyncio.gather(*(listen(bench.door_port, 2 * n / streams) for n in range(streams)))
+        connections = await bench.info("connected_clients") - 1  # none closes before its process does
+
+    for arrivals in heard:
+        numbers, rest = [], b""
+        for arrived, chunk in arrivals:
+            *events, rest = (rest + chunk).split(b"\n\n")
+            for number, sent in stamp.findall(b"".join(event for event in events if b"event: text" in event)):
+                numbers.append(int(number))
+                delays.append(arrived - float(sent))
+        lost += numbers != list(range(provider.CHUNKS))
+    percentiles = statistics.quantiles(delays, n=100)
+    return {
+        "incomplete_replies": lost,
+        "connections": connections,
+        "p50_millis": percentiles[49] * 1000,
+        "p99_millis": percentiles[98] * 1000,
+    }
+
+
+async def soak() -> Figures:
+    """Memory over a long run, with lifetimes short enough to pass before the end."""
+    async with rig() as bench:
+        bench.configure("[lifetimes]\nturn_seconds = 5\nevents_seconds = 5")
+        workers = (await _separate_processes(bench))[:2]
+        async with producer(bench) as turns:
+            await turns.create(CONVERSATIONS)
+            keys_before, bytes_before = await bench.redis.dbsize(), await bench.info("used_memory")
+            await workload.throughput(turns, SOAK_TURNS // 10)
+            early = max(map(resident_mib, workers))
+            await workload.throughput(turns, SOAK_TURNS - SOAK_TURNS // 10)
+        late = max(map(resident_mib, workers))
+        await asyncio.sleep(6)
+        keys = [key async for key in bench.redis.scan_iter(count=1000)]  # the scan also collects what has expired
+        of_rows = [key for key in keys if b":rows:" in key or b":pairs:" in key]
+        grown = await bench.info("used_memory") - bytes_before
+        return {
+            "early_mib": early,
+            "late_mib": late,
+            "redis_bytes_per_turn": grown / SOAK_TURNS,
+            "row_bytes_per_turn": sum([await bench.redis.memory_usage(key, 0) for key in of_rows]) / SOAK_TURNS,
+            "other_new_keys": len(keys) - len(of_rows) - keys_before,
+        }
+
+
+async def idle(separate: bool, seconds: float = 12) -> Figures:
+    """Commands a second with a job on the schedule, those inside scripts included."""
+    async with rig() as bench:
+        bench.configure('[jobs.yearly]\ncron = "0 0 1 1 *"\nprompt = "Happy new year"')
+        if separate:
+            await _separate_processes(bench)
+        await (bench.chiefbus("worker", "jobs") if separate else bench.chiefbus("up"))
+        await asyncio.sleep(2)
+        before = await bench.info("total_commands_processed")
+        await asyncio.sleep(seconds)
+        return {"commands_per_second": (await bench.info("total_commands_processed") - before - 1) / seconds}
+
+
+async def start_up() -> Figures:
+    def millis(*command: str) -> float:
+        started = perf_counter()
+        subprocess.run(command, env=clean_environment(), stdout=subprocess.DEVNULL, check=True)
+        return (perf_counter() - started) * 1000
+
+    bare = statistics.median(millis(sys.executable, "-c", "pass") for _ in range(9))
+    helped = statistics.median(millis(CHIEFBUS, "--help") for _ in range(3))
+    async with rig() as bench:
+        (bench.folder / "chiefbus.toml").write_text('data_dir = "data"\ndoor.port = 0')  # with the embedded Redis
+        started = perf_counter()
+        up = await bench.chiefbus("up")
+        ready = (perf_counter() - started) * 1000
+        up.terminate()
+        up.wait()
+    return {"python_millis": bare, "help_millis": helped, "up_millis": ready}

@@ -1,0 +1,89 @@
+"""Drives chiefbus as any Redis client could: envelopes into the inbox, and an ear on the bell."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncIterator, Awaitable
+
+from benchmarks import workload
+from benchmarks.rig import Rig
+from bus.bus import Bus
+from bus.link import pools_at
+from schemas.names import new_id
+from schemas.records import Conversation
+from schemas.settings import Settings
+
+DELAYED_BRAIN = '[brains.delayed]\nfactory = "benchmarks.delayed:Delayed"\nconcurrency = 200\n'
+
+
+def conversation_id(number: int) -> str:
+    return f"conversation-{number:011}"
+
+
+class Producer:
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self._keys = bus.link.keys
+        self._open: dict[bytes, asyncio.Future[None]] = {}
+
+    async def create(self, conversations: int) -> None:
+        made = (
+            Conversation(id=name, client_id=name, owner_user_id="dad", soul_id="pippa")
+            for name in map(conversation_id, range(conversations))
+        )
+        await asyncio.gather(*(self._bus.conversations.create_or_return(each, watched=False) for each in made))
+
+    async def send(self, conversation: int, *, delayed: bool = False) -> Awaitable[object]:
+        turn_id = new_id()
+        committed = self._open[turn_id.encode()] = asyncio.Future()
+        await self._enqueue(turn_id, conversation, "delayed" if delayed else "echo")
+        return committed
+
+    async def first_text(self, conversation: int) -> Awaitable[object]:
+        rung = self._bus.turn_bell.expect(turn_id := new_id())
+        await self._enqueue(turn_id, conversation, "echo")
+        while True:
+            await rung.wait()
+            rung = self._bus.turn_bell.expect(turn_id)
+            events = await self._bus.link.send("LRANGE", self._keys.events + turn_id, 0, -1)
+            if any(event.startswith(b"text ") for event in events):
+                return asyncio.sleep(0)  # echo's text comes with its commit
+
+    async def collect(self, rig: Rig, listening: asyncio.Event) -> None:
+        """Reads the record of each open turn whose bell rang, to see whether it has committed."""
+        async with rig.redis.pubsub() as bell:
+            await bell.subscribe(self._keys.turn_bell)
+            async for message in bell.listen():
+                listening.set()
+                rang = message["data"].split() if message["type"] == "message" else ()
+                if ids := [turn_id for turn_id in rang if turn_id in self._open]:
+                    records = await self._bus.link.send("MGET", *(self._keys.turn.encode() + each for each in ids))
+                    self._settle(ids, records)
+
+    def _settle(self, ids: list[bytes], records: list[bytes]) -> None:
+        ended = [
+            (json.loads(record), turn_id)
+            for turn_id, record in zip(ids, records, strict=True)
+            if b"last_event" in record
+        ]
+        # A bell lists its turns in no order. The number of each reply's row says which came first.
+        for record, turn_id in sorted(ended, key=lambda each: each[0].get("reply", 0)):
+            if record["state"] != "done":
+                raise RuntimeError(f"A turn ended {record['state']}: {record['error']}")
+            self._open.pop(turn_id).set_result(None)
+
+    def _enqueue(self, turn_id: str, conversation: int, brain: str) -> Awaitable[object]:
+        body = {"message": workload.MESSAGE, "conversation_id": conversation_id(conversation)}
+        envelope = json.dumps({"v": 1, "kind": "turn", "id": turn_id, "brain": brain, "body": body})
+        return self._bus.link.send("XADD", self._keys.inbox, "*", "message", envelope)
+
+
+@contextlib.asynccontextmanager
+async def producer(rig: Rig) -> AsyncIterator[Producer]:
+    settings = Settings(data_dir=rig.folder, config_dir=rig.folder)
+    async with Bus(settings, pools_at(rig.url)) as bus, asyncio.TaskGroup() as group:
+        made, listening = Producer(bus), asyncio.Event()
+        collector = group.create_task(made.collect(rig, listening))
+        await listening.wait()
+        yield made
+        collector.cancel()

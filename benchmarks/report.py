@@ -1,0 +1,121 @@
+"""The results as Markdown tables and as a chart. Whether a target is met is computed, never written."""
+
+from collections.abc import Iterator
+from statistics import median
+
+Results = dict[str, dict[str, list[float]]]
+
+SYSTEMS = {"floor": "Ordered floor", "chiefbus": "chiefbus", "taskiq": "taskiq", "arq": "arq, tuned"}
+
+
+def _spread(values: list[float], digits: int = 0) -> str:
+    middle, low, high = (f"{value:,.{digits}f}" for value in (median(values), min(values), max(values)))
+    return middle if low == high else f"{middle} ({low}–{high})"
+
+
+def _table(*rows: tuple[str, ...]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
+
+
+def tables(results: Results) -> str:
+    comparison = [
+        (
+            label,
+            _spread(results[name]["turns_per_second"]),
+            _spread(results[name]["first_text_millis"], 2),
+            _spread(results[name]["out_of_order"]),
+        )
+        for name, label in SYSTEMS.items()
+    ]
+    targets = [(*row, {True: "met", False: "**missed**", None: ""}[is_met]) for *row, is_met in _targets(results)]
+    return "\n\n".join(
+        [
+            _table(("System", "Turns/s", "First text, p50, ms", "Out of order, of 500"), *comparison),
+            _table(("Measure", "Result", "Target", ""), *targets),
+        ]
+    )
+
+
+def _targets(results: Results) -> Iterator[tuple[str, str, str, bool | None]]:
+    def mid(name: str, figure: str) -> float:
+        return median(results[name][figure])
+
+    def shown(name: str, figure: str, digits: int = 0) -> str:
+        return _spread(results[name][figure], digits)
+
+    taskiq = mid("taskiq", "turns_per_second")
+    times, late = mid("chiefbus", "turns_per_second") / taskiq, max(results["chiefbus"]["out_of_order"])
+    yield (
+        "Turns/s, inbox to commit",
+        f"{times:.1f} × taskiq, {late:.0f} out of order",
+        "3 ×, 0",
+        times >= 3 and not late,
+    )
+    times = mid("chiefbus", "first_text_millis") / mid("taskiq", "first_text_millis")
+    yield "Enqueue to first text, idle", f"{times:.2f} × taskiq", "at most 1 ×", times <= 1
+    times = mid("door", "turns_per_second") / taskiq
+    yield (
+        "Turns/s through the door, as SSE",
+        f"{shown('door', 'turns_per_second')}: {times:.1f} × taskiq",
+        "1.5 ×",
+        times >= 1.5,
+    )
+    yield "Turns/s with `appendfsync always`", shown("durable", "turns_per_second"), "", None
+
+    lost, connections = sum(results["streaming"]["incomplete_replies"]), max(results["streaming"]["connections"])
+    held = not lost and connections < 50
+    yield "1,000 replies at once", f"{lost:.0f} incomplete, {connections:.0f} Redis connections", "0, under 50", held
+    delay = f"p50 {shown('streaming', 'p50_millis')}, p99 {shown('streaming', 'p99_millis')}"
+    yield "Their added delay, ms", delay, "", None
+
+    yield (
+        "CPU for a turn, µs",
+        f"{shown('cost', 'cpu_micros')}, of which Redis {shown('cost', 'redis_cpu_micros')}",
+        "",
+        None,
+    )
+    for what in ("conversations", "history", "backlog"):
+        times = mid(f"10x {what}", "cpu_micros") / mid("cost", "cpu_micros")
+        yield f"With 10 times the {what}", f"{shown(f'10x {what}', 'cpu_micros')}: {times:.2f} ×", "1.2 ×", times <= 1.2
+
+    early, late = mid("soak", "early_mib"), mid("soak", "late_mib")
+    memory = f"{early:.1f} after 20,000 turns, {late:.1f} after 200,000"
+    yield "Largest worker's memory, MiB", memory, "under 100, flat", late < min(100, early * 1.05)
+    grown, rows = mid("soak", "redis_bytes_per_turn"), mid("soak", "row_bytes_per_turn")
+    growth = (
+        f"{grown:,.0f}, of which rows and their index {rows:,.0f}; {shown('soak', 'other_new_keys')} other new keys"
+    )
+    yield "Redis's growth, bytes a turn", growth, "rows alone", grown < rows * 1.1
+
+    together, apart = mid("idle", "commands_per_second"), mid("idle apart", "commands_per_second")
+    yield (
+        "Idle Redis commands/s",
+        f"{together:.1f} for `up`, {apart:.1f} for four processes",
+        "under 20",
+        max(together, apart) < 20,
+    )
+    for label, figure, most in (("`chiefbus --help`", "help_millis", 20), ("`chiefbus up` to ready", "up_millis", 100)):
+        times = mid("start-up", figure) / mid("start-up", "python_millis")
+        yield f"{label}, ms", f"{shown('start-up', figure)}: {times:.0f} × bare Python", f"{most} ×", times <= most
+
+
+def chart(results: Results) -> str:
+    labels = {**SYSTEMS, "door": "chiefbus over HTTP"}
+    rates = {name: results[name]["turns_per_second"] for name in labels}
+    scale = 440 / max(max(values) for values in rates.values())
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 680 {60 + 34 * len(rates)}" font-family="sans-serif"'
+        ' font-size="14" fill="#222"><rect width="100%" height="100%" rx="8" fill="#fff"/>',
+        '<text x="16" y="28" font-weight="bold">Turns a second: the median and the range</text>',
+    ]
+    for place, name in enumerate(sorted(rates, key=lambda name: -median(rates[name]))):
+        top, (low, middle, high) = 48 + 34 * place, (170 + scale * pick(rates[name]) for pick in (min, median, max))
+        colour = "#2563a8" if name in ("chiefbus", "door") else "#b4bcc6"
+        parts += [
+            f'<text x="160" y="{top + 17}" text-anchor="end">{labels[name]}</text>',
+            f'<rect x="170" y="{top}" width="{middle - 170:.0f}" height="24" rx="3" fill="{colour}"/>',
+            f'<path d="M{low:.0f} {top + 12}H{high:.0f}" stroke="#222" stroke-width="2"/>',
+            f'<text x="{high + 8:.0f}" y="{top + 17}">{median(rates[name]):,.0f}</text>',
+        ]
+    return "\n".join([*parts, "</svg>\n"])

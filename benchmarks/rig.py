@@ -1,0 +1,90 @@
+"""The processes that a measurement runs on, and what they cost. Linux only: it reads /proc."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from redis.asyncio import Redis
+from redis.exceptions import ConnectionError as RedisConnectionError
+
+ROOT = Path(__file__).parents[1]
+CHIEFBUS = str(Path(sys.executable).with_name("chiefbus"))
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def clean_environment() -> dict[str, str]:
+    """Without the settings and keys of whoever runs this, and with bytecode cached as it is once installed."""
+    kept = {name: os.environ[name] for name in ("PATH", "HOME", "LANG") if name in os.environ}
+    return kept | {"PYTHONPATH": str(ROOT)}
+
+
+class Rig:
+    """A fresh Redis on loopback, and processes that end with it."""
+
+    def __init__(self, folder: Path, stack: contextlib.ExitStack) -> None:
+        self.folder = folder
+        self.redis_port, self.door_port = free_port(), free_port()
+        self.url = f"redis://127.0.0.1:{self.redis_port}/0"
+        self.redis = Redis.from_url(self.url)
+        self._stack = stack
+        self.configure("")
+
+    def configure(self, toml: str) -> None:
+        head = f'redis_url = "{self.url}"\ndata_dir = "data"\ndoor.port = {self.door_port}\n'
+        (self.folder / "chiefbus.toml").write_text(head + toml)
+
+    async def start(self, *command: str, ready: str = "ready") -> subprocess.Popen[bytes]:
+        with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as log:
+            process = subprocess.Popen(command, cwd=self.folder, env=clean_environment(), stdout=log, stderr=log)
+        self._stack.callback(process.wait)
+        self._stack.callback(process.kill)
+        while ready not in (said := Path(log.name).read_text()):
+            if process.poll() is not None:
+                raise RuntimeError(f"{command[0]} did not start:\n{said}")
+            await asyncio.sleep(0.005)
+        return process
+
+    async def chiefbus(self, *arguments: str) -> subprocess.Popen[bytes]:
+        return await self.start(CHIEFBUS, *arguments)
+
+    async def info(self, field: str) -> Any:
+        return (await self.redis.info())[field]
+
+    async def cpu_seconds(self, processes: Sequence[subprocess.Popen[bytes]]) -> float:
+        """Of these processes and Redis."""
+        info = await self.redis.info("cpu")
+        stats = (Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split() for process in processes)
+        ticks = sum(int(stat[11]) + int(stat[12]) for stat in stats)
+        return float(info["used_cpu_user"] + info["used_cpu_sys"] + ticks / os.sysconf("SC_CLK_TCK"))
+
+
+@contextlib.asynccontextmanager
+async def rig(snapshot: Path | None = None, redis_options: Sequence[str] = ()) -> AsyncIterator[Rig]:
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        made = Rig(Path(folder), stack)
+        if snapshot:
+            shutil.copy(snapshot, made.folder / "dump.rdb")
+        address = ("--bind", "127.0.0.1", "--port", str(made.redis_port))
+        await made.start("redis-server", *address, "--save", "", *redis_options, ready="Ready to accept")
+        try:
+            yield made
+        finally:
+            with contextlib.suppress(RedisConnectionError):
+                await made.redis.aclose()
+
+
+def resident_mib(process: subprocess.Popen[bytes]) -> float:
+    return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
