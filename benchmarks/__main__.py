@@ -4,7 +4,7 @@ import argparse
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from functools import cache
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from chiefbus.process import settle_process
 ONCE = ("soak", "idle", "idle apart")  # they count, or take minutes; the rest are timed
 
 
-def plan(folder: Path) -> dict[str, Callable[[], Awaitable[measures.Figures]]]:
+def plan(folder: Path) -> dict[str, Callable[[], Coroutine[None, None, measures.Figures]]]:
     @cache
     def seeded(conversations: int = CONVERSATIONS, rows: int = ROWS) -> Path:
         return uvloop.run(measures.seed(folder / f"{conversations}x{rows}.rdb", conversations, rows))

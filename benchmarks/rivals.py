@@ -45,7 +45,7 @@ async def think(turn: dict[str, Any], rows: list[bytes]) -> None:
 
 
 class Stages:
-    def __init__(self, redis: Redis) -> None:
+    def __init__(self, redis: Any) -> None:
         self._redis = redis
 
     async def admit(self, sent: str) -> None:
@@ -67,18 +67,19 @@ async def on_arq(redis: Redis, url: str) -> tuple[Enqueue, Work]:
 
     queues, stages = ArqRedis.from_url(url), Stages(redis)
 
-    async def admit(_: object, sent: str) -> None:
+    async def admit(ctx: dict[Any, Any], sent: str) -> None:
         await stages.admit(sent)
         await queues.enqueue_job("answer", sent, _queue_name="answer")
 
-    async def answer(_: object, sent: str) -> None:
+    async def answer(ctx: dict[Any, Any], sent: str) -> None:
         await stages.answer(sent)
 
     async def work() -> None:
-        tuned = {"poll_delay": 0.005, "max_jobs": IN_FLIGHT, "keep_result": 0, "log_results": False}
+        tuned: dict[str, Any] = {"poll_delay": 0.005, "max_jobs": IN_FLIGHT, "keep_result": 0, "log_results": False}
+        both: dict[str, Any] = {"admit": admit, "answer": answer}
         workers = [
             Worker([func(stage, name=name)], queue_name=name, redis_pool=queues, handle_signals=False, **tuned)
-            for name, stage in {"admit": admit, "answer": answer}.items()
+            for name, stage in both.items()
         ]
         await asyncio.gather(*(worker.async_run() for worker in workers))
 
@@ -93,11 +94,11 @@ async def on_taskiq(redis: Redis, url: str) -> tuple[Enqueue, Work]:
     brokers = {name: RedisStreamBroker(url, queue_name=name, **tuned) for name in ("admit", "answer")}
     stages = Stages(redis)
 
-    @brokers["answer"].task("answer")
+    @brokers["answer"].task("answer")  # type: ignore[untyped-decorator]
     async def answer(sent: str) -> None:
         await stages.answer(sent)
 
-    @brokers["admit"].task("admit")
+    @brokers["admit"].task("admit")  # type: ignore[untyped-decorator]
     async def admit(sent: str) -> None:
         await stages.admit(sent)
         await answer.kiq(sent)
@@ -153,7 +154,7 @@ redis.call("XDEL", "answer", entry)
 
 async def on_floor(redis: Redis, _url: str) -> tuple[Enqueue, Work]:
     """Streams and scripts, ordered by a lock in the process. It has no leases, retries or recovery."""
-    send, lanes = Batcher(redis).send, defaultdict(asyncio.Lock)
+    send, lanes = Batcher(redis).send, defaultdict[int, asyncio.Lock](asyncio.Lock)
     admit_script, commit_script = [await redis.script_load(script) for script in (FLOOR_ADMIT, FLOOR_COMMIT)]
 
     async def admit(entry: bytes, sent: bytes) -> None:
@@ -181,7 +182,7 @@ async def on_floor(redis: Redis, _url: str) -> tuple[Enqueue, Work]:
 
 
 class Producer:
-    def __init__(self, redis: Redis, enqueue: Enqueue) -> None:
+    def __init__(self, redis: Any, enqueue: Enqueue) -> None:
         self._redis = redis
         self._enqueue = enqueue
         self._ids = itertools.count()

@@ -49,6 +49,7 @@ def create_app(bus: Bus) -> FastAPI:
         docs_url=None,  # both load their scripts from a CDN
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # it records exceptions' messages
         responses={"4XX": {"model": Error}, "5XX": {"model": Error}},
         exception_handlers={RequestValidationError: on_invalid_parameter, HTTPException: on_http_error},
     )
