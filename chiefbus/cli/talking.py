@@ -113,7 +113,7 @@ def quiet(
     switch: Annotated[Switch | None, typer.Argument(metavar="[on|off]", case_sensitive=False)] = None,
     config: Config = None,
 ) -> None:
-    """Switch Quiet Mode, which closes the room while others see the screen."""
+    """Switch Quiet Mode, for when others can see the screen."""
     method, body = ("PUT", {"on": switch is Switch.ON}) if switch else ("GET", None)
     state = _through_door(config, lambda door: door.ask(method, "/api/quiet", json=body))
     print(f"Quiet Mode is {'on' if state['on'] else 'off'}.")
