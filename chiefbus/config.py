@@ -11,6 +11,7 @@ from platformdirs import user_config_path, user_data_path
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
+from chiefbus.home import Home
 from schemas.brains import SetupError
 from schemas.settings import Settings, Soul
 from workers.brains import catalog
@@ -36,18 +37,33 @@ def load(path: Path | None = None, overrides: Mapping[Trail, Any] | None = None)
     variables = dict(_variables())
     for trail, variable in variables.items():
         _put(values, trail, _variable_value(trail, variable))
-    for trail, value in (overrides or {}).items():
+    values.setdefault("data_dir", user_data_path("chiefbus"))
+    for trail, value in {**_flags_of_up(values["data_dir"]), **(overrides or {})}.items():
         _put(values, trail, value)
 
     try:
-        settings = Settings.model_validate({"data_dir": user_data_path("chiefbus")} | values | {"config_dir": folder})
+        settings = Settings.model_validate(values | {"config_dir": folder})
         catalog.validate(settings)
     except ValidationError as error:
         raise SettingsError("\n".join(_explain(each, path, variables) for each in error.errors())) from None
     except SetupError as error:
         raise SettingsError(f"{path}: {error}" if path else str(error)) from None
+    if slip := next(_slips(settings), None):
+        raise SettingsError(f"{path}: {slip}" if path else slip)
     souls = {name: _with_prompt(name, soul, folder) for name, soul in settings.souls.items()}
     return settings.model_copy(update={"souls": souls, "data_dir": settings.data_dir.expanduser().resolve()})
+
+
+def brain_overrides(brain: str | None, model: str | None) -> dict[Trail, Any]:
+    """What `--brain` and `--model` set."""
+    overrides: dict[Trail, Any] = {("default_brain",): brain, ("brains", brain or "", "model"): model}
+    return {trail: value for trail, value in overrides.items() if value}
+
+
+def _flags_of_up(data_dir: Any) -> dict[Trail, Any]:
+    """So that `status` and `doctor` speak of the `up` that is running."""
+    running = Home(Path(data_dir).expanduser()).running() if isinstance(data_dir, str | Path) else None
+    return brain_overrides(running.brain, running.model) if running else {}
 
 
 def find_file(named: Path | None = None) -> Path | None:
@@ -72,13 +88,31 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise SettingsError(f"{path}: not valid TOML: {error}") from None
 
 
+def _slips(settings: Settings) -> Iterator[str]:
+    """Names that differ from a known one only in case or a full stop. Any other may be another process's own."""
+    brains = catalog.known(settings)
+    named = [("default_brain", settings.default_brain, brains)]
+    named += [(f"jobs.{name}.brain", job.brain, brains) for name, job in settings.jobs.items() if job.brain]
+    for name, table in settings.brains.items():
+        named += [(f"brains.{name}.fallback", fallback, brains) for fallback in table.fallback]
+    if settings.household.soul not in settings.souls:
+        named += [(f"souls.{name}", name, {settings.household.soul}) for name in settings.souls]
+    for setting, name, known in named:
+        meant = [each for each in known if each.lower() == name.lower().rstrip(".")]
+        if meant and name not in known:
+            yield f"{setting}: names are exact; did you mean {meant[0]}?"
+
+
 def _with_prompt(name: str, soul: Soul, folder: Path) -> Soul:
     if soul.prompt_file is None:
         return soul
+    path = folder / soul.prompt_file.expanduser()
     try:
-        return Soul(prompt=_read_text(folder / soul.prompt_file.expanduser()).strip())
+        if not (prompt := _read_text(path).strip()):
+            raise SettingsError(f"{path}: the file is empty")
     except SettingsError as error:
         raise SettingsError(f"souls.{name}.prompt_file: {error}") from None
+    return Soul(prompt=prompt)
 
 
 def _variables() -> Iterator[tuple[Trail, str]]:

@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import json
-import os
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -24,6 +23,8 @@ class Running:
     pid: int
     door_url: str
     in_memory: bool
+    brain: str | None  # as its flags set them
+    model: str | None
 
 
 class Home:
@@ -55,9 +56,9 @@ class Home:
             finally:
                 self._note.unlink(missing_ok=True)
 
-    def announce(self, door_url: str, *, in_memory: bool) -> None:
+    def announce(self, running: Running) -> None:
         draft = self._note.with_suffix(".new")
-        draft.write_text(json.dumps(asdict(Running(os.getpid(), door_url, in_memory))))
+        draft.write_text(json.dumps(asdict(running)))
         draft.replace(self._note)
 
     def running(self) -> Running | None:

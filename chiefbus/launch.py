@@ -1,5 +1,6 @@
 """What `up`, `door` and `worker` start, and what they say once they are ready."""
 
+import os
 import sys
 from collections.abc import Callable
 
@@ -7,7 +8,7 @@ import structlog
 
 from bus.bus import Bus
 from chiefbus import logs
-from chiefbus.home import Home
+from chiefbus.home import Home, Running
 from chiefbus.process import all_workers, create_brains, serve, settle_process, stop_on_signals
 from chiefbus.stores import INSTALL_REDIS, owned_store, shared_pools
 from schemas.settings import Door, Settings
@@ -17,7 +18,8 @@ from workers.worker import Worker
 log = structlog.get_logger()
 
 
-async def run_everything(settings: Settings) -> None:
+async def run_everything(settings: Settings, brain: str | None, model: str | None) -> None:
+    """`brain` and `model` are flags that the settings already hold. They are noted for other commands to find."""
     from chiefbus.door.server import DoorServer
 
     logs.configure(settings.log_level)
@@ -26,16 +28,17 @@ async def run_everything(settings: Settings) -> None:
         door = DoorServer(bus)
 
         def on_ready() -> None:
-            Home(settings.data_dir).announce(door.url, in_memory=store.in_memory)
+            default = settings.default_brain
+            Home(settings.data_dir).announce(Running(os.getpid(), door.url, store.in_memory, brain, model))
             data = "in memory" if store.in_memory else "the Redis at redis_url" if settings.redis_url else None
-            names = (f"{name} (default)" if name == settings.default_brain else name for name in brains)
+            names = (f"{name} (default)" if name == default else name for name in brains)
             print(f"chiefbus is ready at {door.url}")
             print(f"  brains  {', '.join(names)}")
             print(f"  data    {data or settings.data_dir}")
             print('  try     chiefbus say "Good morning"', flush=True)
             if store.in_memory:
                 _warn(f"NOTHING IS SAVED: with no redis-server on PATH, all is lost when this stops. {INSTALL_REDIS}")
-            if (default := settings.default_brain) not in brains:
+            if default not in brains:
                 _warn(f"The default brain, {default}, is not served here. {catalog.how_to_serve(default, settings)}")
             _warn(exposure_warning(settings.door))
             settle_process()

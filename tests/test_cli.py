@@ -92,6 +92,12 @@ async def test_without_redis_up_says_that_nothing_is_saved_and_say_streams(cli):
     assert await up.stop() == 0
 
 
+async def test_other_commands_know_the_flags_of_the_running_up(cli, real_redis):
+    cli.configure('[brains.parrot]\nprotocol = "echo"')
+    await cli.start("up", "--brain", "parrot", "--model", "grey", "--port", 0)
+    assert "parrot (default)" in (await cli.run("status")).stdout
+
+
 async def test_a_data_folder_too_deep_for_a_socket_still_works(cli, real_redis):
     cli.env["CHIEFBUS_DATA_DIR"] = str(cli.folder / ("deep folder " * 10).strip())
     await cli.start("up")

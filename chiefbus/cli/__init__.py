@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
 import os
+import sys
 from typing import Annotated
 
 import typer
@@ -33,4 +34,5 @@ for module in (serving, talking, operating, archive, turns, jobs, credentials):
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # for a terminal that is not UTF-8
     app(prog_name="chiefbus")

@@ -29,11 +29,12 @@ def up(
     config: Config = None,
 ) -> None:
     """Run everything in one process: Redis, door and workers."""
+    from chiefbus.config import brain_overrides
     from chiefbus.launch import run_everything
 
     brain = brain or (load_settings(config).default_brain if model else None)
-    overrides = {("door", "port"): port, ("default_brain",): brain, ("brains", brain or "", "model"): model}
-    run(run_everything(load_settings(config, overrides)))  # type: ignore[arg-type]
+    settings = load_settings(config, {("door", "port"): port, **brain_overrides(brain, model)})
+    run(run_everything(settings, brain, model))
 
 
 @app.command()
