@@ -4,7 +4,9 @@ import { byId, h, setAttribute, setText } from "../shared/dom.js";
 import { latency, number, time } from "../shared/format.js";
 
 const HEIGHT = 132;
-const WHOLE_STEPS = [0, 1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 5].map((step) => step * 10 ** power));
+const FEWEST_STEPS = 15;
+const POWERS = [0.001, 0.01, 0.1, 1, 10, 100, 1e3, 1e4, 1e5, 1e6];
+const WHOLE_STEPS = POWERS.filter((power) => power >= 1).flatMap((power) => [power, 2 * power, 5 * power]);
 const compact = new Intl.NumberFormat(undefined, { notation: "compact" }).format;
 
 const known = (values) => values.filter((value) => value !== null);
@@ -60,7 +62,9 @@ class Chart {
     this.moment = h("span.hint");
     this.blank = h("p.hint.blank");
     this.frame = h("div.plot", { "aria-hidden": "true" });
-    const keys = spec.series.map(({ label, colour }, index) => h("span.key", { "data-colour": colour }, this.figures[index], " ", label));
+    const keys = spec.series.map(({ label, colour }, index) =>
+      h("span.key", { "data-colour": colour }, this.figures[index], " ", label),
+    );
     const caption = h("figcaption", {}, h("h3", {}, spec.title), this.moment, h("p", {}, ...keys));
     byId("charts").append(h("figure", {}, caption, this.frame, this.blank));
     new ResizeObserver(() => this.#plot?.setSize(this.#size)).observe(this.frame);
@@ -71,12 +75,15 @@ class Chart {
     return { width: this.frame.clientWidth, height: HEIGHT };
   }
 
-  show({ points, step_seconds: step }) {
+  show(points, step) {
     const { series, isLatency, empty } = this.spec;
     this.step = step;
     this.#columns = series.map((each) => points.map(each.of));
-    const stacked = (column, index) => column.map((value, at) => (value ? total(this.#columns.slice(0, index + 1).map((each) => each[at])) : null));
-    const drawn = isLatency ? this.#columns : this.#columns.map(stacked);
+    const stacked = (column, index) =>
+      column.map((value, at) => (value ? total(this.#columns.slice(0, index + 1).map((each) => each[at])) : null));
+    const drawn = isLatency
+      ? this.#columns.map((column) => column.map((value) => value || null))
+      : this.#columns.map(stacked);
     // Taller bars are drawn first, and the lower ones over them.
     const data = [points.map((point) => new Date(point.at) / 1000), ...drawn.toReversed()];
     const isBlank = drawn.every((column) => !known(column).length);
@@ -100,29 +107,47 @@ class Chart {
 
   #options() {
     const { series, isLatency } = this.spec;
-    const axis = { stroke: colour("muted"), font: `11px ${getComputedStyle(this.frame).fontFamily}`, ticks: { show: false } };
-    const bars = (name) => ({ fill: colour(name), width: 0, paths: uPlot.paths.bars({ size: [0.75] }), points: { show: false } });
+    const axis = {
+      stroke: colour("muted"),
+      font: `11px ${getComputedStyle(this.frame).fontFamily}`,
+      ticks: { show: false },
+    };
+    const bars = (name) => ({
+      fill: colour(name),
+      width: 0,
+      paths: uPlot.paths.bars({ size: [0.7] }),
+      points: { show: false },
+    });
     const line = (name) => ({ stroke: colour(name), width: 1.5, points: { show: true, size: 3, fill: colour(name) } });
-    const top = (max) => (isLatency ? (max || 1) * 1.15 : Math.max(Math.ceil(max * 1.1), 2));
+    const counts = { range: (_, min, max) => [0, Math.max(Math.ceil(max * 1.1), 2)] };
+    // Logarithmic, so that one long wait does not flatten the rest.
+    const seconds = { distr: 3, range: (_, min, max) => uPlot.rangeLog(min || 0.1, max || 1, 10, true) };
+    const powers = (_, axis, min, max) => POWERS.filter((power) => power >= min * 0.99 && power <= max * 1.01);
     return {
       ...this.#size,
-      padding: [8, 8, 0, 0],
+      padding: [8, 12, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false }, points: { show: false } },
       hooks: { setCursor: [() => this.#tell()] },
       scales: {
         x: { range: (_, min, max) => [min - this.step, max + this.step] },
-        y: { range: (_, min, max) => [0, top(max)] },
+        y: isLatency ? seconds : counts,
       },
       axes: [
-        { ...axis, size: 22, space: 64, grid: { show: false }, values: (_, ticks) => ticks.map((tick) => time(tick * 1000)) },
         {
           ...axis,
-          size: isLatency ? 48 : 32,
+          size: 22,
+          space: 64,
+          grid: { show: false },
+          values: (_, ticks) => ticks.map((tick) => time(tick * 1000)),
+        },
+        {
+          ...axis,
+          size: isLatency ? 50 : 32,
           space: 28,
           grid: { stroke: colour("line"), width: 1 },
-          ...(!isLatency && { incrs: WHOLE_STEPS }),
-          values: (_, ticks) => ticks.map((tick) => (isLatency && tick ? latency(tick) : compact(tick))),
+          ...(isLatency ? { splits: powers, filter: (_, ticks) => ticks } : { incrs: WHOLE_STEPS }),
+          values: (_, ticks) => ticks.map((tick) => (isLatency ? latency : compact)(tick)),
         },
       ],
       series: [{}, ...series.map((each) => (isLatency ? line : bars)(each.colour)).toReversed()],
@@ -132,6 +157,9 @@ class Chart {
 
 const charts = CHARTS.map((spec) => new Chart(spec));
 
-export function showCharts(answer) {
-  for (const chart of charts) chart.show(answer);
+export function showCharts({ points, step_seconds: step }) {
+  // What lies before the first sample is left out, or a new household's charts would be slivers.
+  const first = points.findIndex((point) => point.done !== null);
+  const drawn = points.slice(Math.min(first, points.length - FEWEST_STEPS));
+  for (const chart of charts) chart.show(drawn, step);
 }

@@ -8,7 +8,11 @@ import { acting, say } from "../shared/notices.js";
 import { setState } from "./parts.js";
 
 export function jobsSection(refresh) {
-  const list = new List(byId("jobs"), (job) => job.name, (job) => createJob(job, refresh));
+  const list = new List(
+    byId("jobs"),
+    (job) => job.name,
+    (job) => createJob(job, refresh),
+  );
   return (jobs) => {
     list.show(jobs ?? []);
     byId("no-jobs").hidden = jobs?.length !== 0;
@@ -22,18 +26,26 @@ function createJob({ name }, refresh) {
     refresh();
   }
 
-  const [state, last, next, schedule] = [h("span.state"), h("a"), h("span"), h("code")];
+  const [state, last, link, next, schedule] = [h("span.state"), h("span"), h("a"), h("span"), h("code")];
   const button = h("button", { "aria-label": `Run now: ${name}`, onclick: acting(run) }, "Run now");
-  const about = h("div", {}, h("p.title", {}, h("b", {}, name), state), h("p.hint", {}, last), h("p.hint", {}, next, schedule));
+  const about = h(
+    "div",
+    {},
+    h("p.title", {}, h("b", {}, name), state),
+    h("p.hint", {}, last, link),
+    h("p.hint", {}, next, schedule),
+  );
 
   function update(job) {
     const outcome = job.last_outcome;
     if (job.running) setState(state, "Running", "warn");
     else if (outcome) setState(state, ...(outcome.status === "ok" ? ["OK", "good"] : ["Failed", "bad"]));
     else setState(state, "Not run yet");
+    const fullText = outcome?.conversation_id && `/talk${addressOf(outcome.conversation_id)}`;
     const cause = outcome?.code ? ` · ${outcome.code.replaceAll("_", " ")}` : "";
-    setText(last, outcome && `Last: ${dayAndTime(outcome.at)}${cause}`);
-    setAttribute(last, "href", outcome?.conversation_id && `/talk${addressOf(outcome.conversation_id)}`);
+    setText(last, outcome && `Last: ${dayAndTime(outcome.at)}${cause}${fullText ? " · " : ""}`);
+    setText(link, fullText && "Full text");
+    setAttribute(link, "href", fullText);
     setText(next, `Next: ${dayAndTime(job.next_run)} `);
     setText(schedule, job.cron);
     setAttribute(schedule, "title", `In ${job.timezone}`);

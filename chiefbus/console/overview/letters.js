@@ -11,7 +11,11 @@ const MORE_SHOWN = 50;
 const VERDICT_LOOKS = 10;
 
 export function lettersSection(refresh) {
-  const list = new List(byId("letters"), (letter) => letter.id, (letter) => createLetter(letter, refresh));
+  const list = new List(
+    byId("letters"),
+    (letter) => letter.id,
+    (letter) => createLetter(letter, refresh),
+  );
   let letters = null;
   let shown = FIRST_SHOWN;
 
@@ -68,7 +72,8 @@ function createLetter(letter, refresh) {
     refresh();
   }
 
-  const button = (name, action) => h("button", { "aria-label": `${name}: ${cause}, ${when}`, onclick: acting(action) }, name);
+  const button = (name, action) =>
+    h("button", { "aria-label": `${name}: ${cause}, ${when}`, onclick: acting(action) }, name);
   const buttons = [letter.retryable && button("Retry", retry), button("Purge", purge)].filter(Boolean);
   const link = letter.conversation_id && h("a", { href: `/talk${addressOf(letter.conversation_id)}` }, "Conversation");
   const about = h(
@@ -103,5 +108,7 @@ function confirmed(question) {
   setText(byId("confirm-title"), question);
   dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }));
+  return new Promise((resolve) =>
+    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"), { once: true }),
+  );
 }

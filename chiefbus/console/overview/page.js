@@ -11,8 +11,10 @@ import { showSummary } from "./summary.js";
 import { showWorkers } from "./workers.js";
 
 const page = byId("overview");
+let isOwner;
 
 const refresh = keepFresh(async (signal) => {
+  if (!isOwner) return;
   const status = await get("/api/status");
   const letters = status.dead_letters ? (await get("/api/dead")).dead_letters : [];
   signal.throwIfAborted();
@@ -27,6 +29,7 @@ const refresh = keepFresh(async (signal) => {
 }, 1000);
 
 const refreshCharts = keepFresh(async () => {
+  if (!isOwner) return;
   showCharts(await get("/api/charts", { span: byId("spans").querySelector(":checked").value }));
 }, 5000);
 
@@ -47,7 +50,8 @@ start((me) => {
   showJobs(null);
   showLetters(null);
   byId("confirm").close();
-  if (me && !me.is_owner) location.replace("/talk");
+  isOwner = me?.is_owner;
+  if (me && !isOwner) location.replace("/talk");
 });
 
 byId("spans").addEventListener("change", refreshCharts);

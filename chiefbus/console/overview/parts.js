@@ -8,11 +8,13 @@ export function setState(element, word, tone = "plain") {
   setAttribute(element, "data-tone", tone);
 }
 
-/** The door's advice marks commands with backticks. */
-export function setAdvice(element, advice = "") {
-  const parts = advice.split("`");
-  if (element.textContent === parts.join("")) return;
-  element.replaceChildren(...parts.map((part, index) => (index % 2 ? h("code", {}, part) : part)));
+/** The door's advice marks commands with backticks. One that is being copied stays selected as the rest changes. */
+export function setAdvice(element, advice) {
+  const parts = (advice ?? "").split("`");
+  if (element.children.length !== parts.length) {
+    element.replaceChildren(...parts.map((_, index) => h(index % 2 ? "code.command" : "span")));
+  }
+  parts.forEach((part, index) => setText(element.children[index], part));
 }
 
 export const secondsUntil = (when, status) => (new Date(when) - new Date(status.now)) / 1000;

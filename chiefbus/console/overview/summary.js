@@ -18,29 +18,32 @@ export function showSummary(status) {
   if (stopped.length) setState(byId("verdict"), "Turns cannot run", "bad");
   else if (troubled.length) setState(byId("verdict"), "Needs a look", "warn");
   else setState(byId("verdict"), "All clear", "good");
-  setText(byId("reasons"), [...stopped, ...troubled].join(" ") || "Every queue has a worker, and nothing is stuck.");
+  setText(byId("reasons"), [...stopped, ...troubled].join(" · ") || "Every queue has a worker, and nothing is stuck");
 }
 
 function stoppages({ workers, brains }) {
-  if (!workers.length) return ["No worker is running."];
+  if (!workers.length) return ["No worker is running"];
   const stranded = brains.filter((brain) => brain.health === "no_worker" && (brain.default || brain.queue.depth));
   const admits = workers.some((worker) => worker.role === "admission");
-  return [...(admits ? [] : ["No admission worker is running."]), ...stranded.map(({ name }) => `No worker serves ${name}.`)];
+  return [
+    ...(admits ? [] : ["No admission worker is running"]),
+    ...stranded.map(({ name }) => `No worker serves ${name}`),
+  ];
 }
 
 // These hold no figures, so that a screen reader hears them only when the situation changes.
 function troubles({ inbox, brains, workers, jobs, dead_letters: letters }) {
   const ofBrain = ({ name, health, queue, default: isDefault }) => {
-    if (health === "cooling") return `${name} is cooling down.`;
-    if (health === "no_worker") return workers.length && !isDefault && !queue.depth && `No worker serves ${name}.`;
-    return queue.stuck && `Turns are waiting for ${name}.`;
+    if (health === "cooling") return `${name} is cooling down`;
+    if (health === "no_worker") return workers.length && !isDefault && !queue.depth && `No worker serves ${name}`;
+    return queue.stuck && `${name} is backed up`;
   };
   const hasJobsWorker = workers.some((worker) => worker.role === "jobs");
   return [
-    inbox.stuck?.code === "busy" && inbox.stuck.detail,
+    inbox.stuck?.code === "busy" && "The inbox is backed up",
     ...brains.map(ofBrain),
-    workers.length && jobs.length && !hasJobsWorker && "No jobs worker is running.",
-    ...jobs.map((job) => job.last_outcome?.status === "failed" && `The ${job.name} job failed.`),
-    letters && "There are dead letters.",
+    workers.length && jobs.length && !hasJobsWorker && "No jobs worker is running",
+    ...jobs.map((job) => job.last_outcome?.status === "failed" && `The ${job.name} job failed`),
+    letters && "Dead letters to review",
   ].filter(Boolean);
 }

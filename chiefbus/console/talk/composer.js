@@ -40,10 +40,17 @@ async function submit(sent, send) {
   try {
     await send(text, sent.requestId);
     // What was typed while it went is the start of the next message.
-    Object.assign(sent, { text: sent.text.startsWith(text) ? sent.text.slice(text.length) : sent.text, requestId: null });
+    Object.assign(sent, {
+      text: sent.text.startsWith(text) ? sent.text.slice(text.length) : sent.text,
+      requestId: null,
+    });
   } catch (error) {
     if (!(error instanceof DoorError)) throw error;
-    if (draft === sent) setText(problem, `Not sent: ${error.message}`);
+    const isInDoubt = ["door_unavailable", "bus_unavailable"].includes(error.code);
+    const sentence = isInDoubt
+      ? "This may not have been sent. It is safe to send again."
+      : `Not sent: ${error.message}`;
+    if (draft === sent) setText(problem, sentence);
   } finally {
     sent.isSending = false;
     showDraft();

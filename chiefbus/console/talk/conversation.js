@@ -71,7 +71,9 @@ export class Conversation {
 
   async #page(size, before) {
     const { messages } = await get(`${this.#path}/messages`, { limit: size + 1, before });
-    return { rows: messages.slice(-size), hasEarlier: messages.length > size };
+    // A row takes over its turn's place on the page, along with whatever is selected in it.
+    const placed = (row) => ({ ...row, place: this.turns.get(row.turn_id)?.placeOf(row.role) ?? row.id });
+    return { rows: messages.slice(-size).map(placed), hasEarlier: messages.length > size };
   }
 
   async #read() {
@@ -87,19 +89,17 @@ export class Conversation {
     const overlap = latest.hasEarlier ? this.rows.indexOf(known.get(latest.rows[0].id)) : -1;
     if (overlap < 0) this.hasEarlier = latest.hasEarlier;
     else if (overlap === 0) this.hasEarlier = true;
-    // A row takes over its turn's place on the page, along with whatever is selected in it.
-    const placed = (row) => ({ ...row, place: this.turns.get(row.turn_id)?.placeOf(row.role) ?? row.id });
-    this.rows = [...this.rows.slice(0, Math.max(overlap, 0)), ...latest.rows.map((row) => known.get(row.id) ?? placed(row))];
     for (const row of latest.rows) this.#forget(row.turn_id);
+    this.rows = [...this.rows.slice(0, Math.max(overlap, 0)), ...latest.rows.map((row) => known.get(row.id) ?? row)];
   }
 
   async #track(open) {
     const stored = new Set(this.rows.slice(-PAGE).map((row) => row.turn_id));
     const listed = new Set(open.filter((view) => !stored.has(view.turn_id)).map((view) => this.#note(view)));
-    // The others are still in the inbox, or have ended. Only the first few are asked after, to spare the door.
+    // The others are still in the inbox, or have ended. Of those that other senders made, only one is asked after.
     const unlisted = [...this.turns.values()].filter((turn) => !listed.has(turn) && !turn.problem);
-    for (const [index, turn] of unlisted.entries()) {
-      const view = (turn.message || index < 3) && (await this.#lookUp(turn));
+    for (const turn of unlisted) {
+      const view = (turn.message || turn === unlisted[0]) && (await this.#lookUp(turn));
       if (!view || (view.message && turn.isStored)) this.#forget(turn.id);
       else this.#note(view);
     }

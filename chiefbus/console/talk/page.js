@@ -13,13 +13,13 @@ let me, conversation, wantedRow, frame;
 
 const refreshList = keepFresh(refreshSidebar, 2000);
 const refresh = keepFresh(async () => {
-  const read = conversation;
+  const [read, rowId] = [conversation, wantedRow];
   await read.refresh();
-  const row = wantedRow && !read.refusal && (await read.readBackTo(wantedRow));
+  const row = rowId && (await read.readBackTo(rowId));
   if (read !== conversation) return;
   draw();
   if (row) pointAt(row);
-  else if (row === undefined && wantedRow) say("That exchange is no longer in the room.");
+  else if (rowId && !read.refusal) say("That exchange is no longer in the room.");
   wantedRow = null;
 }, 1000);
 

@@ -44,7 +44,7 @@ function user(_, names) {
   function update(row) {
     const isUnknown = row.text === null;
     text.classList.toggle("unknown", isUnknown);
-    setText(text, isUnknown ? "This message shows once its reply is stored." : row.text);
+    setText(text, isUnknown ? "Shown once the reply is stored" : row.text);
     const app = row.source && row.source !== SOURCE && `from ${row.source}`;
     setText(about, joined(app, row.created_at && time(row.created_at)));
     const link = (id, index) => h("a", { href: path`/api/uploads/${id}`, download: "" }, `Attachment ${index + 1}`);

@@ -9,7 +9,11 @@ const NEAR_END_PX = 40;
 
 const scroller = byId("scroller");
 let names;
-const list = new List(byId("rows"), (item) => item.place, (item) => createRow(item, names));
+const list = new List(
+  byId("rows"),
+  (item) => item.place,
+  (item) => createRow(item, names),
+);
 let isAtEnd = true;
 let lastTop = 0;
 
@@ -47,6 +51,7 @@ export function showTranscript(conversation, me) {
   setText(byId("about"), about);
   const [blankTitle, blankText] = items.length ? [] : blankOf(conversation, me);
   byId("blank").hidden = !blankTitle;
+  byId("blank-action").hidden = !conversation.refusal;
   setText(byId("blank-title"), blankTitle);
   setText(byId("blank-text"), blankText);
 
@@ -87,12 +92,18 @@ function headingOf({ id, record, refusal }, me) {
 }
 
 function blankOf({ id, record, refusal }, me) {
-  const meanwhile = "You can start a new conversation meanwhile. It will be screen-safe.";
-  if (refusal?.status === 403) return [refusal.message, me.quiet ? meanwhile : "Your own conversations are in the list."];
-  if (refusal && me.quiet) return ["Nothing to show here", `Only screen-safe conversations open in Quiet Mode. ${meanwhile}`];
+  const meanwhile = "A conversation that you start meanwhile is screen-safe.";
+  if (refusal?.status === 403)
+    return [refusal.message, me.quiet ? meanwhile : "Your own conversations are in the list."];
+  if (refusal && me.quiet)
+    return ["Nothing to show here", `Only screen-safe conversations open in Quiet Mode. ${meanwhile}`];
   if (refusal) return ["Nothing to show here", "This conversation was deleted, or is not yours to see."];
   if (id === NEW) return [`Talk to ${names.soul}`, "The conversation takes its name from your first words."];
   if (!record) return [];
-  if (id === ROOM) return ["The room is empty", `Say something to ${names.soul}. Reports from your jobs land here too, one line each.`];
+  if (id === ROOM)
+    return [
+      "The room is empty",
+      `Say something to ${names.soul}. Reports from your jobs land here too, one line each.`,
+    ];
   return ["Nothing said yet", `Say something to ${names.soul}.`];
 }
