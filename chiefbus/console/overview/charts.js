@@ -4,6 +4,7 @@ import { byId, h, setAttribute, setText } from "../shared/dom.js";
 import { latency, number, time } from "../shared/format.js";
 
 const HEIGHT = 132;
+const HALF_LABEL_PX = 22;
 const FEWEST_STEPS = 15;
 const POWERS = [0.001, 0.01, 0.1, 1, 10, 100, 1e3, 1e4, 1e5, 1e6];
 const WHOLE_STEPS = POWERS.filter((power) => power >= 1).flatMap((power) => [power, 2 * power, 5 * power]);
@@ -119,6 +120,7 @@ class Chart {
       points: { show: false },
     });
     const line = (name) => ({ stroke: colour(name), width: 1.5, points: { show: true, size: 3, fill: colour(name) } });
+    const fits = (tick, { min, max }) => ((max - tick) / (max - min)) * this.frame.clientWidth > HALF_LABEL_PX;
     const counts = { range: (_, min, max) => [0, Math.max(Math.ceil(max * 1.1), 2)] };
     // Logarithmic, so that one long wait does not flatten the rest.
     const seconds = { distr: 3, range: (_, min, max) => uPlot.rangeLog(min || 0.1, max || 1, 10, true) };
@@ -139,7 +141,7 @@ class Chart {
           size: 22,
           space: 64,
           grid: { show: false },
-          values: (_, ticks) => ticks.map((tick) => time(tick * 1000)),
+          values: ({ scales }, ticks) => ticks.map((tick) => (fits(tick, scales.x) ? time(tick * 1000) : null)),
         },
         {
           ...axis,

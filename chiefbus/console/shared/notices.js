@@ -25,7 +25,7 @@ export function noteTrouble(source, error) {
 }
 
 export function say(sentence, tone) {
-  setText(toast, sentence);
+  setText(toast, sentence.replaceAll("`", ""));
   setAttribute(toast, "data-tone", tone);
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => setText(toast, ""), TOAST_MS);
