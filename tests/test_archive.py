@@ -15,7 +15,7 @@ import pytest
 from bus.errors import BusUnavailableError
 from chiefbus.archive import ArchiveError, Reader, import_lines, write_export
 from schemas.settings import Limits
-from tests.harness import MOM, ScriptedBrain, everything_in
+from tests.harness import MOM, ScriptedBrain, eventually, everything_in
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
 AWKWARD = 'line\u2028para\u2029next\x85 "quoted" \\ \x00 \r\n 한국어 🎄'
@@ -295,6 +295,16 @@ async def test_a_failed_export_leaves_the_last_good_file_and_no_draft(start, new
         await export(house, file, lambda share: server.kill())
     assert [each.read_text() for each in folder.iterdir()] == ["the last good one"]
     server.start()
+
+
+async def test_sigterm_stops_an_export_and_removes_its_draft(start, new_redis, cli, file):
+    house = await start(redis=new_redis())
+    # Listed ids with no record cost a round trip each, which keeps the export busy until it is stopped.
+    await house.redis.zadd("chiefbus:{home}:conversations", {f"gone{number}": number for number in range(50_000)})
+    process = cli.spawn("export", file, env={"CHIEFBUS_REDIS_URL": house.settings.redis_url})
+    (draft,) = await eventually(lambda: list(file.parent.glob(".chiefbus-export-*")))
+    assert await process.stop() == 130
+    assert not draft.exists() and not file.exists()
 
 
 async def test_the_commands_move_a_household_and_exit_1_on_a_conflict(pair, cli, file):

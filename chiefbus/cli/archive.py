@@ -26,10 +26,10 @@ def export(path: File, config: Config = None) -> None:
     from chiefbus.archive import write_export
 
     async def write(bus: "Bus") -> "EndLine":
+        _stop_as_on_ctrl_c()
         with _failing_on(path), _progress("Exporting") as progress:
             return await write_export(bus.link, path, progress)
 
-    _stop_as_on_ctrl_c()
     print(f"Exported {operate(config, write)} to {printable(str(path))}.")
 
 
@@ -46,6 +46,7 @@ def import_(path: File, config: Config = None) -> None:
         print(f"Not imported: {conflict}", file=sys.stderr)
 
     async def add(bus: "Bus") -> "EndLine":
+        _stop_as_on_ctrl_c()
         try:
             with _failing_on(path), _progress("Importing") as progress:
                 return await import_lines(bus.link, reader.lines(progress), on_conflict)
@@ -57,7 +58,6 @@ def import_(path: File, config: Config = None) -> None:
         with _failing_on(path, "Nothing was imported."), _progress("Checking") as progress:
             reader = Reader(stack.enter_context(path.open("rb")), limits)
             reader.check(progress)
-        _stop_as_on_ctrl_c()
         print(f"Added {operate(config, add)}.", flush=True)
     if conflicts:
         fail(
@@ -68,7 +68,10 @@ def import_(path: File, config: Config = None) -> None:
 
 def _stop_as_on_ctrl_c() -> None:
     """So that SIGTERM too removes a draft, and stops a Redis that was started for this command."""
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    import asyncio
+
+    if task := asyncio.current_task():
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
 
 
 @contextlib.contextmanager
