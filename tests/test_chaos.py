@@ -93,7 +93,10 @@ BREACHES = {
         "event skipped": lambda e: stream_in(e).pop(1),
         "another ending": lambda e: stream_in(e)[-1].data.clear(),
     },
-    checker.differing_streams: {"reset missing": lambda e: stream_in(e).pop(2)},
+    checker.differing_streams: {
+        "text missing": lambda e: stream_in(e).pop(3),
+        "two calls before a reset": lambda e: stream_in(e)[1].data.update(text="x:0 y:1"),
+    },
     checker.spliced_replies: {
         "two calls": lambda e: reply_in(e).update(text="c:a< x:0 c:end"),
         "cut short": lambda e: reply_in(e).update(text="c:a< c:0"),

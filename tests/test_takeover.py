@@ -122,8 +122,12 @@ async def test_a_suspect_is_not_starved_by_another_brain_of_its_worker(start, or
     house = await start(serve={name: ScriptedBrain() for name in "ab"}, workers={"lease_seconds": 0.3})
     await house.brain_worker.stop()
     suspect, behind = [await house.send(brain=name, master_chief=True) for name in order]
+
+    async def claimed():
+        return (await house.bus.lanes.claim(order[0], slots=1, automated=0, suspect=True, history=1000)).turns
+
     for _ in range(2):  # a claim that is never renewed is a crash
-        await eventually(lambda: house.bus.lanes.claim(order[0], slots=1, automated=0, suspect=True, history=1000))
+        await eventually(claimed)
     await house.reaches(suspect, "admitted")
     await house.admission.stop()
     await asyncio.sleep(0.3)  # the reviews of both brains come due, and then ring together

@@ -10,8 +10,6 @@ import time
 from collections import Counter
 from pathlib import Path
 
-import uvloop
-
 from chiefbus.embedded import find_server
 from chiefbus.process import settle_process
 from tests.chaos.checker import check
@@ -74,18 +72,18 @@ def main():
     with tempfile.TemporaryDirectory(prefix="chiefbus-chaos-") as folder:
         sizes = {"seed": options.seed, "turns": options.turns, "faults": options.faults}
         try:
-            evidence, struck = uvloop.run(
+            evidence, struck = asyncio.run(
                 _run_until_stopped(Path(folder), server, **sizes, fenced=not options.unfenced)
             )
         except (KeyboardInterrupt, asyncio.CancelledError):
             sys.exit(130)
 
     for title, figure in (figures(evidence, struck) | {"seconds": round(time.monotonic() - started)}).items():
-        print(f"  {title:<34}{figure}")
+        print(f"  {title:<36}{figure}")
     print("The checker finds")
     breaches = check(evidence)
     for title, found in breaches.items():
-        print(f"  {title:<34}{len(found)}")
+        print(f"  {title:<36}{len(found)}")
         for breach in found[:EXAMPLES]:
             print(f"      {breach}")
     sys.exit(any(breaches.values()))

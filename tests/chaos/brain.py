@@ -9,6 +9,7 @@ and the first also names the message and the one that the history ended with:
 import asyncio
 import os
 import secrets
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -26,11 +27,13 @@ class AuditedBrain(Brain):
         name, words, pause, trouble = prompt.message.split()
         self._calls[name] += 1
         call = secrets.token_hex(4)  # not seeded: two calls must differ, in whichever processes they run
+        started = time.monotonic()
         previous = prompt.history[-2].text.split()[0] if prompt.history else ""
 
         yield Text(f"{call}:{name}<{previous} ")
         for number in range(int(words)):
-            await asyncio.sleep(float(pause))
+            # A provider goes on while its caller is frozen, so a thawed worker reads the rest in a rush.
+            await asyncio.sleep(max(started + (number + 1) * float(pause) - time.monotonic(), 0.02))
             yield Text(f"{call}:{number} ")
         if trouble == "overload" and self._calls[name] == 1:
             raise RetryError("The provider is overloaded")

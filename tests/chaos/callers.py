@@ -77,7 +77,7 @@ class App:
         kind = random.choices(("plain", "room", "reporting", "cancelled"), (87, 3, 4, 6))[0]
         [trouble] = random.choices(list(TROUBLES), TROUBLES.values())
         is_slow = kind != "room" and self._chance(0.5 if kind == "cancelled" else 0.12)
-        words, pause = (random.randint(6, 12), SLOW_PAUSE) if is_slow else (random.randint(0, 3), 0.02)
+        words, pause = (random.randint(12, 20), SLOW_PAUSE) if is_slow else (random.randint(0, 3), 0.02)
         body = {"message": f"{name} {words} {pause} {trouble}", "conversation_id": self._thread}
         body |= {"source": "chaos", "external_request_id": name, "master_chief": kind == "room"}
         body |= {"automated": kind == "reporting", "report": kind == "reporting"}

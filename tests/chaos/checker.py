@@ -76,11 +76,16 @@ def unended_streams(evidence):
 
 def differing_streams(evidence):
     for sending in evidence.sendings:
-        shown = ""
+        shown = [""]  # what its listener showed before each reset, and at the end
         for event in sending.events:
-            shown = "" if event.name == "reset" else shown + (event.data["text"] if event.name == "text" else "")
-        if (reply := sending.turn.get("message")) and shown != reply["text"]:
-            yield f"the listener of {sending.name} saw {shown!r}, and {reply['text']!r} is stored"
+            if event.name == "reset":
+                shown.append("")
+            elif event.name == "text":
+                shown[-1] += event.data["text"]
+        if any(len({word.partition(":")[0] for word in text.split()}) > 1 for text in shown):
+            yield f"the listener of {sending.name} saw two model calls with no reset between them"
+        elif (reply := sending.turn.get("message")) and shown[-1] != reply["text"]:
+            yield f"the listener of {sending.name} saw {shown[-1]!r}, and {reply['text']!r} is stored"
 
 
 def spliced_replies(evidence):
@@ -182,7 +187,7 @@ CHECKS = {
     "replies stored twice": stored_twice,
     "turns out of order": out_of_order,
     "streams without a proper end": unended_streams,
-    "streams unlike the stored reply": differing_streams,
+    "streams mixed or unlike the reply": differing_streams,
     "replies spliced or cut": spliced_replies,
     "wrong rows, parents or doorways": misplaced_rows,
     "reports lost or doubled": wrong_reports,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 ROOM = "chief"
-SLOW_PAUSE = 0.25  # between the words of a slow reply
+SLOW_PAUSE = 0.15  # between the words of a slow reply
 REFUSED_WORD = "unspeakable"  # in every turn that must be refused, and in no other
 
 
