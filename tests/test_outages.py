@@ -8,7 +8,7 @@ import pytest
 
 from tests import careful
 from tests.chaos.proxy import Proxy
-from tests.harness import ASYNC, text_of, until_event
+from tests.harness import ASYNC, INBOX, eventually, text_of, until_event
 from tests.held_brain import Holder, said
 
 DURABLE = {"appendonly": "yes", "appendfsync": "always"}
@@ -129,3 +129,21 @@ async def test_a_full_redis_refuses_new_turns_finishes_the_old_and_resumes_once_
     for thread in threads:
         assert (await app.http.delete(f"/api/conversations/{thread}")).status_code == 200
     assert (await app.insist("room again"))["state"] == "done"
+
+
+@pytest.mark.parametrize("waits_for", ["a verdict", "Redis"])
+async def test_a_door_that_stops_answers_those_who_still_wait(new_redis, cli, app, waits_for):
+    redis = new_redis()
+    door = await cli.start("door", env={"CHIEFBUS_REDIS_URL": redis.url, "CHIEFBUS_DOOR__VERDICT_SECONDS": "60"})
+    waiting = asyncio.gather(app.post(), app.report())
+    with redis.client() as client:
+        await eventually(lambda: client.xlen(INBOX) == 2)
+    if waits_for == "Redis":
+        redis.process.send_signal(signal.SIGSTOP)
+
+    assert await door.stop() == 0
+    turn, report = await waiting
+    assert turn.status_code == 503
+    assert turn.json()["code"] in ("door_closing", "admission_unavailable", "bus_unavailable")
+    assert report.status_code in (202, 503)
+    assert '"level":"error"' not in door.output

@@ -27,8 +27,8 @@ TROUBLES = {"none": 93, "overload": 4, "quota": 2, "rejection": 1}
 class Doors:
     """A client that tries the other door whenever one fails it."""
 
-    def __init__(self, urls):
-        self._urls = itertools.cycle(urls)
+    def __init__(self, urls, evidence):
+        self._urls, self._evidence = itertools.cycle(urls), evidence
         self.http = httpx.AsyncClient(timeout=20, trust_env=False, verify=NO_TLS)
 
     async def persist(self, method, path, read, *, on_doubt=lambda: None, headers=dict, **options):
@@ -36,7 +36,9 @@ class Doors:
         while True:
             with contextlib.suppress(httpx.TransportError):
                 async with self.http.stream(method, next(self._urls) + path, headers=headers(), **options) as response:
-                    if response.status_code != 503 and (result := await read(response)):
+                    if response.is_server_error and response.status_code != 503:
+                        self._evidence.surprises.append(f"{method} {path} got {response.status_code}")
+                    if not response.is_server_error and (result := await read(response)):
                         return result
             on_doubt()
             await asyncio.sleep(RETRY_SECONDS)
@@ -119,7 +121,7 @@ class App:
         code, fields = self._random.choice(list(REFUSALS.items()))
         body = {"message": f"{REFUSED_WORD} 0 0 none", "master_chief": True} | fields
         response = await self._doors.request("POST", "/api/chat", json=body)
-        self._evidence.refusals.append((code, response.json()["code"] if response.is_error else "admitted"))
+        self._evidence.refusals.append((code, response.json()["code"] if response.is_client_error else "admitted"))
 
     async def _report(self, key):
         for _ in range(2 if self._chance(0.2) else 1):

@@ -51,7 +51,7 @@ async def _at_most(seconds, stage, evidence):
 
 
 async def _run_app(name, turns, fleet, storm, seed, evidence):
-    doors = Doors(fleet.doors)
+    doors = Doors(fleet.doors, evidence)
     async with doors.http:
         await App(name, doors, Random(f"{seed} {name}"), evidence).run(turns, storm.next_turn)
 
@@ -78,18 +78,18 @@ async def _gather(fleet, redis, evidence):
     async def delete(doors, conversation):
         await doors.request("DELETE", f"/api/conversations/{conversation}")
 
-    await _for_each(evidence.sendings, read_turn, fleet)
-    await _for_each(evidence.rows, read_rows, fleet)
+    await _for_each(evidence.sendings, read_turn, fleet, evidence)
+    await _for_each(evidence.rows, read_rows, fleet, evidence)
     evidence.keys = await _scan(redis)
-    await _for_each(evidence.rows, delete, fleet)
+    await _for_each(evidence.rows, delete, fleet, evidence)
     while any(timer.startswith(b"erase:") for timer in await redis.zrange(PREFIX + "timers", 0, -1)):
         await asyncio.sleep(0.1)
     evidence.keys_after_deleting = await _scan(redis)
 
 
-async def _for_each(items, visit, fleet):
+async def _for_each(items, visit, fleet, evidence):
     async def reader(waiting):
-        doors = Doors(fleet.doors)
+        doors = Doors(fleet.doors, evidence)
         async with doors.http:
             for item in waiting:
                 await visit(doors, item)
