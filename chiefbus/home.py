@@ -2,12 +2,12 @@
 
 import contextlib
 import fcntl
-import json
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TextIO
+
+from pydantic import BaseModel
 
 
 class StartError(Exception):
@@ -18,13 +18,14 @@ class InUseError(StartError):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class Running:
+class Running(BaseModel):
+    """It may have been written by an `up` of another version, so a new field needs a default."""
+
     pid: int
     door_url: str
     in_memory: bool
-    brain: str | None  # as its flags set them
-    model: str | None
+    brain: str | None = None  # as its flags set them
+    model: str | None = None
 
 
 class Home:
@@ -58,13 +59,13 @@ class Home:
 
     def announce(self, running: Running) -> None:
         draft = self._note.with_suffix(".new")
-        draft.write_text(json.dumps(asdict(running)))
+        draft.write_text(running.model_dump_json())
         draft.replace(self._note)
 
     def running(self) -> Running | None:
         try:
             with self._lock.open() as lock:
-                return None if _take(lock, fcntl.LOCK_SH) else Running(**json.loads(self._note.read_text()))
+                return None if _take(lock, fcntl.LOCK_SH) else Running.model_validate_json(self._note.read_bytes())
         except OSError:
             return None
 

@@ -29,7 +29,8 @@ async def run_everything(settings: Settings, brain: str | None, model: str | Non
 
         def on_ready() -> None:
             default = settings.default_brain
-            Home(settings.data_dir).announce(Running(os.getpid(), door.url, store.in_memory, brain, model))
+            running = Running(pid=os.getpid(), door_url=door.url, in_memory=store.in_memory, brain=brain, model=model)
+            Home(settings.data_dir).announce(running)
             data = "in memory" if store.in_memory else "the Redis at redis_url" if settings.redis_url else None
             names = (f"{name} (default)" if name == default else name for name in brains)
             print(f"chiefbus is ready at {door.url}")

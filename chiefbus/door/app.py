@@ -1,6 +1,5 @@
 """Puts the routes together, behind the guard."""
 
-import asyncio
 from importlib.metadata import version
 from typing import Any
 
@@ -53,7 +52,6 @@ def create_app(bus: Bus) -> FastAPI:
         responses={"4XX": {"model": Error}, "5XX": {"model": Error}},
         exception_handlers={RequestValidationError: on_invalid_parameter, HTTPException: on_http_error},
     )
-    app.state.closing = asyncio.Event()
     app.add_middleware(Guard, bus=bus)
     for module in ROUTES:
         app.include_router(module.router)

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from schemas.refusals import MAX_FAULTS, Refusal, RefusedError, fault, summary
 
-RETRY_AFTER_SECONDS = {"lane_full": 5, "queue_full": 5, "too_many_reports": 60, "bus_unavailable": 1}
+RETRY_AFTER_SECONDS = {"lane_full": 5, "queue_full": 5, "too_many_reports": 60, "bus_unavailable": 1, "door_closing": 1}
 
 
 class Fault(BaseModel):

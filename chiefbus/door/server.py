@@ -11,6 +11,7 @@ import uvicorn
 from bus.bell import EVERYONE
 from bus.bus import Bus
 from chiefbus.door.app import create_app
+from chiefbus.door.closing import GRACE_SECONDS, Closing
 from chiefbus.home import StartError, door_url
 
 BACKLOG = 4096
@@ -34,8 +35,9 @@ class DoorServer:
 
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
+        closing = Closing(self.app)
         config = uvicorn.Config(
-            self.app,
+            closing,
             http="httptools",
             ws="none",
             lifespan="off",
@@ -45,7 +47,7 @@ class DoorServer:
             server_header=False,
             backlog=BACKLOG,
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=1,
+            timeout_graceful_shutdown=GRACE_SECONDS + 1,
         )
         server = _Server(config)
         self._socket.listen(BACKLOG)
@@ -53,9 +55,10 @@ class DoorServer:
         try:
             yield
         finally:
-            self.app.state.closing.set()
+            closing.has_begun = True
             self._bus.turn_bell.ring(EVERYONE)
             server.should_exit = True
+            await closing.end_requests()
             await serving
 
 

@@ -10,13 +10,13 @@ from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
 from bus.errors import BusUnavailableError
+from chiefbus.door.closing import DOOR_CLOSING, Closing
 from chiefbus.door.following import RECHECK_SECONDS, Following
 from schemas.records import TurnView
-from schemas.refusals import Refusal, RefusedError
+from schemas.refusals import RefusedError
 
 RETRY_SECONDS = 0.25
 
-DOOR_CLOSING = Refusal(503, "door_closing", "The door is stopping. The turn goes on: ask for it again.")
 EVENT_STREAM: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}}
 }
@@ -35,15 +35,15 @@ class Patience:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._closing: asyncio.Event = request.app.state.closing
+        self._closing: Closing = request.scope["closing"]
         self._asked_at = monotonic()
 
     def is_due(self) -> bool:
-        return self._closing.is_set() or monotonic() - self._asked_at >= RECHECK_SECONDS - 0.1
+        return self._closing.has_begun or monotonic() - self._asked_at >= RECHECK_SECONDS - 0.1
 
     async def has_run_out(self) -> bool:
         self._asked_at = monotonic()
-        return self._closing.is_set() or await self._request.is_disconnected()
+        return self._closing.has_begun or await self._request.is_disconnected()
 
 
 class EventStream(Response):
