@@ -34,6 +34,7 @@ def plan(folder: Path) -> dict[str, Callable[[], Coroutine[None, None, measures.
         "10x backlog": lambda: measures.cost(seeded(), in_flight=10 * IN_FLIGHT),
         "durable": lambda: measures.cost(seeded(), durable=True),
         "streaming": measures.streaming,
+        "light streaming": lambda: measures.streaming(200),
         "start-up": measures.start_up,
         "soak": measures.soak,
         "idle": lambda: measures.idle(separate=False),

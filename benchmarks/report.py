@@ -66,8 +66,8 @@ def _targets(results: Results) -> Iterator[tuple[str, str, str, bool | None]]:
     lost, connections = sum(results["streaming"]["incomplete_replies"]), max(results["streaming"]["connections"])
     held = not lost and connections < 50
     yield "1,000 replies at once", f"{lost:.0f} incomplete, {connections:.0f} Redis connections", "0, under 50", held
-    delay = f"p50 {shown('streaming', 'p50_millis')}, p99 {shown('streaming', 'p99_millis')}"
-    yield "Their added delay, ms", delay, "", None
+    for label, name in (("Their added delay, ms", "streaming"), ("The same with 200 at once", "light streaming")):
+        yield label, f"p50 {shown(name, 'p50_millis')}, p99 {shown(name, 'p99_millis')}", "", None
 
     yield (
         "CPU for a turn, µs",

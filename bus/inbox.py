@@ -13,7 +13,7 @@ from schemas.names import new_id
 from schemas.records import Row
 from schemas.refusals import Refusal, RefusedError
 
-BATCH = 32
+BATCH = 64
 BLOCK_SECONDS = 10
 RECEIPT_RECHECK_SECONDS = 1
 

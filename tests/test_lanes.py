@@ -1,6 +1,8 @@
 import asyncio
 import random
 
+import pytest
+
 from chiefbus import QuotaError, Text
 from tests.harness import HeldBrain, ScriptedBrain, eventually, text_of, until_event
 
@@ -203,3 +205,30 @@ async def test_an_origin_deleted_under_a_running_turn_gets_no_doorway(start):
     brain.release.set()
     assert (await house.reaches(turn_id))["state"] == "done"
     assert await house.keys_holding(origin) == []
+
+
+async def test_a_conversation_that_redis_lost_is_missing_and_admission_goes_on(house):
+    lost = (await house.ask())["conversation_id"]
+    await house.ask(conversation_id=lost)
+    await house.redis.delete(f"chiefbus:{{home}}:conversation:{lost}")
+    assert (await house.post(conversation_id=lost)).json()["code"] == "conversation_not_found"
+    assert (await house.ask())["state"] == "done"
+
+
+@pytest.mark.parametrize("last_words", ["last", ""])
+async def test_a_reply_whose_events_redis_lost_starts_again(start, last_words):
+    async def script(prompt):
+        yield Text("first ")
+        await lost.wait()
+        yield Text(last_words)
+        await asyncio.sleep(0.01)
+
+    lost = asyncio.Event()
+    house = await start(serve={"echo": ScriptedBrain(script)}, workers=QUICK)
+    turn_id = await house.send()
+    await house.spoke(turn_id)
+    await house.redis.rpop(f"chiefbus:{{home}}:events:{turn_id}")
+    lost.set()
+    assert (
+        text_of(await house.events(turn_id)) == (await house.turn(turn_id))["message"]["text"] == f"first {last_words}"
+    )

@@ -14,7 +14,7 @@ local function recent_rows(conversation, budget)
   local numbers = {}
   for _, user_row in ipairs(redis.call("ZRANGEBYSCORE", key.pairs .. conversation.id, start, "+inf")) do
     numbers[#numbers + 1] = user_row
-    numbers[#numbers + 1] = string.format("%d", user_row + 1) -- far quicker than Lua's own, floating, conversion
+    numbers[#numbers + 1] = integer(user_row + 1)
   end
   if #numbers == 0 then numbers = { conversation.last_reply - 1, conversation.last_reply } end
   return redis.call("HMGET", key.rows .. conversation.id, unpack(numbers))

@@ -8,6 +8,7 @@ import structlog
 from pydantic import ValidationError
 
 from bus.bus import Bus
+from bus.conversations import Facts
 from bus.errors import persistently
 from bus.inbox import Entry, Verdict, check_size
 from bus.link import present
@@ -19,12 +20,15 @@ from workers.admission import verdicts
 from workers.brains import catalog
 from workers.worker import Worker, until
 
+KNOWN_CONVERSATIONS = 2_000
+
 log = structlog.get_logger()
 
 
 class AdmissionWorker(Worker):
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
+        self._known: Facts | None = None
 
     def card(self) -> WorkerCard:
         return self.new_card("admission")
@@ -48,7 +52,7 @@ class AdmissionWorker(Worker):
         mentioned = {envelope.body.conversation_id for envelope in envelopes}
         mentioned.update(turn.body.origin_conversation_id for turn in turns)
         mentioned.update(*(upload.conversations for upload in uploads.values()))
-        facts = await self._bus.conversations.facts([id for id in mentioned if id])
+        facts = await self._facts({id for id in mentioned if id})
 
         decided = []
         for entry, envelope in zip(entries, opened, strict=True):
@@ -59,9 +63,22 @@ class AdmissionWorker(Worker):
             else:
                 decided.append(verdicts.on_report(entry, envelope, facts, self._bus.settings))
         brains = {name: self._about(name) for name in {turn.brain for turn in turns} if name}
+        self._known = None
         if results := await self._bus.inbox.record(facts.epoch, decided, brains):
+            self._known = facts
             for verdict, result in zip(decided, results, strict=True):
                 _log(verdict, result)
+
+    async def _facts(self, ids: set[str]) -> Facts:
+        """Facts that were read before are used again: `record` refuses the verdicts if their epoch has passed."""
+        known = self._known
+        if known and ids <= known.conversations.keys():
+            return known
+        facts = await self._bus.conversations.facts(ids)
+        if known and known.epoch == facts.epoch and len(known.conversations) < KNOWN_CONVERSATIONS:
+            known.conversations |= facts.conversations
+            return known
+        return facts
 
     def _open(self, entry: Entry) -> Envelope | str:
         """The entry's envelope, or why it is invalid."""

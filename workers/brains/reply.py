@@ -60,6 +60,7 @@ class Reply:
         self._sealed = True
         if self._sender:
             await self._sender
+        del self._on_status  # it leads back to this reply, and a cycle would keep the whole turn for the collector
         return self._take()
 
     def _add_text(self, text: str) -> None:

@@ -16,7 +16,7 @@ from workers.brains.answer import Answer
 from workers.brains.prompt import prompt_budget
 from workers.worker import Worker, describe, until
 
-CLAIM_BATCH = 32
+CLAIM_BATCH = 32  # with larger ones, this process and Redis take turns instead of working at once
 PEOPLE_PER_AUTOMATED = 4  # people go first, but after this many an automated turn gets a slot
 RETRY_SECONDS = 0.2
 HAND_BACK_SECONDS = 1.5

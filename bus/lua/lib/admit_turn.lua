@@ -55,8 +55,7 @@ local function first_sending(turn)
   if first and redis.call("EXISTS", key.conversation .. first.conversation) == 1 then return first end
 end
 
-local function join_lane(turn, verdict)
-  local conversation = verdict.create and begin_conversation(verdict.create) or load_conversation(verdict.conversation)
+local function join_lane(turn, verdict, conversation)
   turn.state, turn.conversation, turn.private = "admitted", conversation.id, conversation.private or nil
   turn.admitted_at, turn.waiting_since = now(), turn.queued_at
   if not served_lately(turn.brain) then -- every waiting turn waits for a brain on the roster
@@ -91,6 +90,10 @@ local function admit_turn(verdict, brains)
   if not owns_id(turn.id, verdict.entry) then return "id_in_use" end
 
   local refused = verdict.refusal
+  local conversation = not refused
+    and (verdict.create and begin_conversation(verdict.create) or load_conversation(verdict.conversation))
+  -- The epoch vouches for it, unless Redis has lost data.
+  refused = refused or not conversation and refusal(404, "conversation_not_found", "conversation not found")
   local first = not refused and first_sending(turn)
   if first and first.fingerprint == turn.fingerprint then
     become_alias(turn, first)
@@ -110,6 +113,6 @@ local function admit_turn(verdict, brains)
     finish(turn, "refused", refused)
     return refused.code
   end
-  join_lane(turn, verdict)
+  join_lane(turn, verdict, conversation)
   return "admitted"
 end

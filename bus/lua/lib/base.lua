@@ -33,6 +33,11 @@ local function call_with_many(command, name, values)
   end
 end
 
+-- Lua and Redis print a number as a float, which costs more than most commands.
+local function integer(number)
+  return string.format("%d", number)
+end
+
 local function load_record(name)
   local json = redis.call("GET", name)
   return json and cjson.decode(json) or nil, json
@@ -62,7 +67,7 @@ local function write_scores(set, scores)
   local added, removed = {}, {}
   for member, score in pairs(scores) do
     if score then
-      added[#added + 1] = score
+      added[#added + 1] = integer(score)
       added[#added + 1] = member
     else
       removed[#removed + 1] = member

@@ -33,7 +33,7 @@ local function touch_conversation(conversation)
 end
 
 local function row_id(conversation, number)
-  return conversation.id .. "." .. number
+  return conversation.id .. "." .. integer(number)
 end
 
 -- Numbers a row, which arrives as JSON without its id and time. `link` is a further member, such as its parent.

@@ -50,13 +50,13 @@ local function finish(turn, state, outcome)
     release_turn(turn, state, outcome)
     ended.last_event = outcome.row and emit(turn, "done", '{"message":' .. outcome.row .. "}")
       or emit(turn, "error", cjson.encode(ended.error))
-    redis.call("PEXPIREAT", key.events .. turn.id, math.min(now() + settings.events_millis, expiry(turn)))
+    redis.call("PEXPIREAT", key.events .. turn.id, integer(math.min(now() + settings.events_millis, expiry(turn))))
   else
     ring(key.turn_bell, turn.id)
   end
   if state == "refused" then count("refusals", outcome.code) end
   if turn.report then report_outcome(turn, state, outcome) end
-  redis.call("SET", key.turn .. turn.id, cjson.encode(ended), "PXAT", expiry(turn))
+  redis.call("SET", key.turn .. turn.id, cjson.encode(ended), "PXAT", integer(expiry(turn)))
 end
 
 local function is_stale(turn)
