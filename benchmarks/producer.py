@@ -5,6 +5,8 @@ import contextlib
 import json
 from collections.abc import AsyncIterator, Awaitable
 
+from redis.asyncio.client import PubSub
+
 from benchmarks import workload
 from benchmarks.rig import Rig
 from bus.bus import Bus
@@ -21,9 +23,11 @@ def conversation_id(number: int) -> str:
 
 
 class Producer:
-    def __init__(self, bus: Bus) -> None:
+    def __init__(self, bus: Bus, bell: PubSub) -> None:
+        self._bell = bell
         self._bus = bus
         self._keys = bus.link.keys
+        self._is_collecting = False
         self._open: dict[bytes, asyncio.Future[None]] = {}
 
     async def create(self, conversations: int) -> None:
@@ -34,12 +38,16 @@ class Producer:
         await asyncio.gather(*(self._bus.conversations.create_or_return(each, watched=False) for each in made))
 
     async def send(self, conversation: int, *, delayed: bool = False) -> Awaitable[object]:
+        if not self._is_collecting:
+            await self.collect_commits(True)
         turn_id = new_id()
         committed = self._open[turn_id.encode()] = asyncio.Future()
         await self._enqueue(turn_id, conversation, "delayed" if delayed else "echo")
         return committed
 
     async def first_text(self, conversation: int) -> Awaitable[object]:
+        if self._is_collecting:  # one listener at a time, as for the rivals
+            await self.collect_commits(False)
         rung = self._bus.turn_bell.expect(turn_id := new_id())
         await self._enqueue(turn_id, conversation, "echo")
         while True:
@@ -49,16 +57,17 @@ class Producer:
             if any(event.startswith(b"text ") for event in events):
                 return asyncio.sleep(0)  # echo's text comes with its commit
 
-    async def collect(self, rig: Rig, listening: asyncio.Event) -> None:
+    async def collect_commits(self, on: bool) -> None:
+        self._is_collecting = on
+        await (self._bell.subscribe if on else self._bell.unsubscribe)(self._keys.turn_bell)
+
+    async def collect(self) -> None:
         """Reads the record of each open turn whose bell rang, to see whether it has committed."""
-        async with rig.redis.pubsub() as bell:
-            await bell.subscribe(self._keys.turn_bell)
-            async for message in bell.listen():
-                listening.set()
-                rang = message["data"].split() if message["type"] == "message" else ()
-                if ids := [turn_id for turn_id in rang if turn_id in self._open]:
-                    records = await self._bus.link.send("MGET", *(self._keys.turn.encode() + each for each in ids))
-                    self._settle(ids, records)
+        while True:
+            message = await self._bell.get_message(ignore_subscribe_messages=True, timeout=None)
+            rang = message["data"].split() if message else ()
+            if ids := [turn_id for turn_id in rang if turn_id in self._open]:
+                self._settle(ids, await self._bus.link.send("MGET", *(self._keys.turn.encode() + id for id in ids)))
 
     def _settle(self, ids: list[bytes], records: list[bytes]) -> None:
         ended = [
@@ -81,9 +90,9 @@ class Producer:
 @contextlib.asynccontextmanager
 async def producer(rig: Rig) -> AsyncIterator[Producer]:
     settings = Settings(data_dir=rig.folder, config_dir=rig.folder)
-    async with Bus(settings, pools_at(rig.url)) as bus, asyncio.TaskGroup() as group:
-        made, listening = Producer(bus), asyncio.Event()
-        collector = group.create_task(made.collect(rig, listening))
-        await listening.wait()
+    async with Bus(settings, pools_at(rig.url)) as bus, rig.redis.pubsub() as bell, asyncio.TaskGroup() as group:
+        made = Producer(bus, bell)
+        await made.collect_commits(True)
+        collector = group.create_task(made.collect())
         yield made
         collector.cancel()

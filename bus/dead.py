@@ -33,10 +33,13 @@ class DeadLetters:
         return TurnEnvelope.model_validate_json(stored) if stored else None
 
     async def retry(self, letter_id: str) -> str | None:
-        """Swaps the letter for a new turn in the inbox, and returns its id. None if there is nothing to retry."""
-        if not (envelope := await self.envelope(letter_id)):
+        """Queues a new turn and returns its id; None if there is nothing to retry. A refusal leaves the letter."""
+        letter, envelope = await self.get(letter_id), await self.envelope(letter_id)
+        if not (letter and envelope):
             return None
         envelope.id = new_id()
+        # Not in yet another new conversation, which in Quiet Mode would put hidden words on the screen.
+        envelope.body.conversation_id = envelope.body.conversation_id or letter.conversation_id
         return envelope.id if await self._inbox.submit_turn(envelope, letter=letter_id) else None
 
     async def purge(self, letter_id: str) -> bool:

@@ -37,16 +37,13 @@ class Inbox:
         self._reader = link.pipeline(BLOCK_SECONDS + ANSWER_SECONDS)
 
     async def submit_turn(self, envelope: TurnEnvelope, *, letter: str | None = None) -> bool:
-        """Queues a turn under its id. False if that id is in use, or the dead letter it retries is gone."""
+        """Queues a turn under its id. False if that id is in use. The dead `letter` goes once it is admitted."""
         settings = self._link.settings
         message = envelope.encode()
         check_size(message, settings.limits.body_bytes)
-        turn = {
-            "id": envelope.id,
-            "sender": envelope.viewer or settings.household.owner,
-            "brain": envelope.brain or settings.default_brain,
-        }
-        return self._queued(await self._link.run("submit", envelope=message, turn=turn, letter=letter))
+        sender, brain = envelope.viewer or settings.household.owner, envelope.brain or settings.default_brain
+        turn = present(id=envelope.id, sender=sender, brain=brain, letter=letter)
+        return self._queued(await self._link.run("submit", envelope=message, turn=turn))
 
     async def submit_report(self, envelope: ReportEnvelope) -> None:
         self._queued(await self._link.run("submit", envelope=envelope.encode()))

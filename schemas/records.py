@@ -102,7 +102,7 @@ class Upload(BaseModel):
     name: str
     media_type: str
     size: int
-    conversations: dict[str, bool] = {}  # those whose turns attached it, as a set
+    conversations: dict[str, bool] = {}  # those whose turns attached it, and whether a row there uses it
 
 
 class DeadLetter(BaseModel):

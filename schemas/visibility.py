@@ -45,12 +45,13 @@ class Viewer:
         return conversation.owner_user_id == self.person or (self.is_owner and not conversation.private)
 
     def sees_turn(self, turn: TurnRecord, conversation: Conversation | None) -> bool:
-        if turn.conversation is None:  # queued or refused: there is only a verdict to see
-            return self.is_owner or turn.sender == self.person
+        if turn.conversation is None:  # a queued turn may be bound anywhere; of a refused one there is only the verdict
+            return turn.sender == self.person or (self.is_owner and turn.ended)
         made_for_another = turn.sender == self.person != turn.viewer
         return self.sees(conversation) or (made_for_another and conversation is not None)
 
     def sees_upload(self, upload: Upload, conversations: Mapping[str, Conversation]) -> bool:
-        if not upload.conversations:
-            return upload.owner == self.person
+        is_hidden_with_them = upload.conversations and (self.is_watched or ROOM in upload.conversations)
+        if upload.owner == self.person and not is_hidden_with_them:
+            return True
         return any(self.sees(conversations.get(id)) for id in upload.conversations)

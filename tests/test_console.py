@@ -34,7 +34,7 @@ def failing(error):
     return ScriptedBrain(script)
 
 
-@pytest.mark.parametrize("path", ["/", "/talk", "/console/shared/api.js"])
+@pytest.mark.parametrize("path", ["/", "/talk", "/console/common/api.js"])
 async def test_files_need_no_credential_and_cannot_be_framed(house, path):
     response = await house.http.get(path, headers=FROM_OUTSIDE)
     assert response.status_code == 200
@@ -46,7 +46,7 @@ async def test_files_need_no_credential_and_cannot_be_framed(house, path):
 
 
 async def test_a_name_cannot_leave_the_folder(house):
-    for name in ("%2e%2e/door/face.svg", "..%2Fdoor%2Fface.svg", "shared", "shared/api.js%00", ""):
+    for name in ("%2e%2e/door/face.svg", "..%2Fdoor%2Fface.svg", "shared", "common/api.js%00", ""):
         response = await house.http.get(f"/console/{name}")
         assert (response.status_code, response.json()["code"]) == (404, "not_found"), name
 

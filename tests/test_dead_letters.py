@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from chiefbus import RetryError, Text
-from tests.harness import INBOX, HeldBrain, ScriptedBrain
+from chiefbus import PermanentError, RetryError, Text
+from tests.harness import INBOX, HeldBrain, ScriptedBrain, eventually
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ async def test_the_operators_commands(start, cli, real_redis):
     await house.quiet()
     assert "closed in Quiet Mode" in (await cli.run("dead", "retry", second, status=1)).stderr
     await house.quiet(False)
-    assert (await cli.run("dead", "purge")).stdout == "Purged 1 dead letter.\n"
+    assert (await cli.run("dead", "purge")).stdout == "Purged 2 dead letters.\n"
 
     running, waiting = [await house.send(conversation_id="chief", brain="ollama") for _ in range(2)]
     await house.spoke(running)
@@ -92,3 +92,42 @@ async def test_the_operators_commands(start, cli, real_redis):
     await cli.run("turns", "cancel", waiting)
     assert (await house.turn(waiting))["state"] == "cancelled"
     await cli.run("turns", "cancel", "nothing", status=1)
+
+
+async def test_a_retry_keeps_its_letter_until_it_is_admitted_and_stands_for_the_failed_turn(start):
+    async def fails_once(prompt):
+        if len(brain.prompts) == 1:
+            raise PermanentError("No")
+        yield Text("yes")
+
+    brain = ScriptedBrain(fails_once)
+    house = await start(serve={"echo": brain})
+    failed, dead = await house.ask("secret plan", external_request_id="r1"), house.bus.dead
+
+    await house.quiet()
+    assert (await house.reaches(await dead.retry(failed["turn_id"])))["state"] == "refused"
+    assert "secret" not in (await house.http.get("/api/conversations")).text
+    await house.quiet(False)
+
+    await house.admission.stop()
+    twice = [await dead.retry(failed["turn_id"]) for _ in range(2)]
+    await house.add_admission()
+    assert [(await house.reaches(id))["state"] for id in twice] == ["done", "refused"]
+    assert (await house.texts(failed["conversation_id"]), await dead.latest()) == (["secret plan", "yes"], [])
+    assert (await house.ask("secret plan", external_request_id="r1"))["turn_id"] == twice[0]
+
+
+async def test_deleting_a_conversation_spares_a_turn_that_reused_one_of_its_expired_ids(start):
+    held = HeldBrain()
+    house = await start(serve={"echo": ScriptedBrain(), "ollama": held}, lifetimes={"turn_seconds": 1})
+    old = await house.ask()
+
+    async def has_expired():
+        return "code" in await house.turn(old["turn_id"])
+
+    await eventually(has_expired)
+    await house.xadd({"message": "again", "master_chief": True}, id=old["turn_id"], brain="ollama")
+    await eventually(lambda: held.prompts)
+    await house.http.delete(f"/api/conversations/{old['conversation_id']}")
+    held.release.set()
+    assert await eventually(house.texts) == ["again", "first last"]

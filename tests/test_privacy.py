@@ -122,3 +122,44 @@ async def test_the_sender_of_a_turn_for_another_viewer_may_follow_it_and_no_more
 
     moms_own = await house.ask(conversation_id=conversation_id, headers=MOM)
     assert (await house.turn(moms_own["turn_id"]))["code"] == "turn_not_found"
+
+
+async def test_a_fan_out_may_share_one_request_id_and_one_upload_among_its_viewers(start):
+    house = await start(household={"people": ["mom", "kid"]})
+    turn = {"private": True, "external_request_id": "r1", "attachments": [await house.upload()]}
+    answers = [await house.ask(internal_viewer_override=person, **turn) for person in ("mom", "kid")]
+    assert len({answer["conversation_id"] for answer in answers}) == 2
+
+
+async def test_an_upload_that_only_a_deleted_conversation_stored_expires_again(start):
+    async def fails(prompt):
+        raise PermanentError("No")
+        yield
+
+    house = await start(serve={"echo": ScriptedBrain(), "grok": ScriptedBrain(fails)})
+    upload = await house.upload()
+    await house.ask(attachments=[upload], brain="grok")
+    private = await house.ask(attachments=[upload], private=True)
+    blob = f"chiefbus:{{home}}:blob:{upload}"
+    assert await house.redis.ttl(blob) == -1
+    await house.http.delete(f"/api/conversations/{private['conversation_id']}")
+    assert 0 < await house.redis.ttl(blob) <= 86_400
+
+
+async def test_a_turn_in_the_inbox_is_its_senders_alone(start):
+    house = await start(admission=False, door={"verdict_seconds": 0.1})
+    turn_id = await house.send(private=True, headers=MOM)
+    assert (await house.http.post(f"/api/turns/{turn_id}/cancel")).status_code == 404
+    assert (await house.turn(turn_id, MOM))["state"] == "queued"
+
+
+async def test_a_caller_whom_quiet_mode_cuts_off_learns_that_its_turn_was_admitted(start):
+    brain = HeldBrain()
+    house = await start(serve={"echo": brain})
+    waiting = asyncio.create_task(house.post(conversation_id="chief"))
+    await eventually(lambda: brain.prompts)
+    (turn,) = (await house.http.get("/api/conversations/chief")).json()["open_turns"]
+    await house.spoke(turn["turn_id"])
+    await house.quiet()
+    answer = (await waiting).json()
+    assert (answer["code"], answer["turn_id"]) == ("quiet_mode", turn["turn_id"])

@@ -42,7 +42,7 @@ async def test_one_conversation_rotates_through_all_seven_brains(providers, star
         events = await house.stream(said[-1][1], brain=name, master_chief=True)
 
         assert [call.messages for call in provider.calls] == [said]
-        assert "Pippa" in provider.calls[0].system
+        assert "You are pippa" in provider.calls[0].system
         assert text_of(events) == reply
         assert "".join(event.data["text"] for event in events if event.name == "reasoning") == "흠 🤔"
         said.append(("assistant", reply))

@@ -134,3 +134,12 @@ async def test_only_the_owners_open_turns_report(house):
     await house.ask(headers=MOM, **JOB)
     await house.inbox_drained()
     assert await house.rows() == []
+
+
+async def test_a_turn_whose_conversation_is_deleted_still_reports(start):
+    house = await start(serve={"echo": HeldBrain()})
+    thread = await house.conversation()
+    await house.spoke(await house.send(conversation_id=thread, **JOB))
+    await house.http.delete(f"/api/conversations/{thread}")
+    (row,) = await eventually(house.rows)
+    assert (row["status"], row["text"], "conversation_id" in row) == ("failed", "The turn was cancelled", False)

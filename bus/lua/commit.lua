@@ -39,7 +39,7 @@ return each(function(call)
   conversation.title = conversation.title or call.title
   touch_conversation(conversation)
   if turn.origin then leave_doorway(turn, call, user_id) end
-  for _, id in ipairs(call.attachments or {}) do keep_upload(id) end
+  for _, id in ipairs(call.attachments or {}) do keep_upload(id, conversation.id) end
 
   call_with_many("RPUSH", key.events .. turn.id, call.events)
   note_first_text(turn, call)

@@ -7,6 +7,6 @@ return each(function(call)
   local upload = load_record(key.upload .. call.upload)
   if not upload or redis.call("EXISTS", key.conversation .. call.conversation) == 0 then return nil end
   if not upload.conversations[call.conversation] then bind_upload(call.upload, call.conversation) end
-  keep_upload(call.upload)
+  keep_upload(call.upload, call.conversation)
   return 1
 end)

@@ -1,6 +1,6 @@
 -- Put an envelope in the inbox. A full Redis refuses this, and so takes no new work.
--- Call     envelope; for a turn, its first record as `turn`; for a retry, the dead `letter` that it replaces
--- Returns  "queued" | "known" (the id is in use) | "full" | "no_letter"
+-- Call     envelope; for a turn, its first record as `turn`, which for a retry names its dead `letter`
+-- Returns  "queued" | "known" (the id is in use) | "full"
 -- include roster turns
 
 local backlog = redis.call("XLEN", key.inbox) + waiting_in_all()
@@ -8,7 +8,6 @@ local backlog = redis.call("XLEN", key.inbox) + waiting_in_all()
 return each(function(call)
   local turn = call.turn
   if turn and redis.call("EXISTS", key.turn .. turn.id) == 1 then return "known" end
-  if call.letter and redis.call("EXISTS", key.letter .. call.letter) == 0 then return "no_letter" end
   -- A backlog of turns does not shut out reports, which wait in the inbox alone.
   if (turn and backlog or redis.call("XLEN", key.inbox)) >= settings.waiting_turns then
     count("refusals", "queue_full")
@@ -20,10 +19,6 @@ return each(function(call)
   if turn then
     turn.state, turn.entry, turn.queued_at = "queued", entry, now()
     save_turn(turn)
-  end
-  if call.letter then
-    redis.call("UNLINK", key.letter .. call.letter)
-    redis.call("ZREM", key.dead, call.letter)
   end
   return "queued"
 end)

@@ -29,6 +29,7 @@ local function in_grace()
 end
 
 local function reclaim(turn)
+  if not turn or turn.state ~= "running" then return end -- only if Redis has lost data
   if turn.cancel then return finish(turn, "cancelled", CANCELLED) end
   turn.crashes = (turn.crashes or 0) + 1
   -- A suspect runs with no other suspect in its process, so these crashes are the ones that point at it.
@@ -85,7 +86,7 @@ return each(function(call)
       elseif kind == "private" then
         expire_private(id)
       elseif kind == "erase" then
-        erase_turns(id)
+        erase_turns(string.match(id, "(%S+) (%S+)"))
       end
     end
   end

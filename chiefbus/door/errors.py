@@ -23,6 +23,7 @@ class Error(BaseModel):
     detail: str
     code: str
     errors: list[Fault] | None = None
+    turn_id: str | None = None
 
 
 def error_response(refusal: Refusal, *, retry_after: int | None = None, **extra: Any) -> Response:

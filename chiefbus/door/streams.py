@@ -90,6 +90,9 @@ async def ended_turn(request: Request, following: Following) -> TurnView:
             snapshot = await following.look()
         except BusUnavailableError:
             await _pause(following)
+        except RefusedError as error:
+            # The id tells this from the gate's refusal: the turn was admitted, so sending it again would double it.
+            raise RefusedError(error.refusal, turn_id=following.turn_id) from None
     return snapshot.view()
 
 

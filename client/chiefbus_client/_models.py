@@ -132,3 +132,4 @@ class Fault(Model):
 
 class Refusal(Problem):
     errors: list[Fault] | None = None
+    turn_id: str | None = None

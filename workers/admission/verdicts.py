@@ -49,7 +49,9 @@ def on_turn(
     )
     if body.external_request_id:
         turn["digest"] = digest(body.external_request_id)
-        turn["request"] = digest(sender.person, envelope.brain, body.source, body.external_request_id)
+        turn["request"] = digest(
+            sender.person, place.viewer.person, envelope.brain, body.source, body.external_request_id
+        )
         turn["fingerprint"] = _fingerprint(body)
     conversation_id = place.conversation_id or new_id()
     return verdict(
@@ -67,6 +69,8 @@ def on_turn(
 def on_report(entry: Entry, envelope: ReportEnvelope, facts: Facts, settings: Settings) -> Verdict:
     report, household = envelope.body, settings.household
     sender = Viewer(household, envelope.viewer or household.owner, automated=True, quiet=facts.quiet)
+    if envelope.outcome and report.conversation_id not in facts.conversations:
+        report.conversation_id = None  # deleted since, but how its turn ended is still news
     if refusal := judge_report(report, sender, facts.conversations):
         return verdict(entry, refusal, receipt=envelope.id)
     row = present(role="report", text=report.line, **report.model_dump(exclude={"line"}))

@@ -41,7 +41,8 @@ local function chain(record, conversation)
 end
 
 local function become_alias(turn, first)
-  local alias, conversation = { id = turn.id, alias = first.id }, load_conversation(first.conversation)
+  local alias = { id = turn.id, alias = first.id, conversation = first.conversation }
+  local conversation = load_conversation(first.conversation)
   chain(alias, conversation)
   save_conversation(conversation)
   redis.call("SET", key.turn .. turn.id, cjson.encode(alias), "PX", settings.turn_millis)
@@ -85,11 +86,15 @@ local function owns_id(id, entry)
   return not known or (known.state == "queued" and known.entry == entry), known
 end
 
-local function admit_turn(verdict, brains)
-  local turn = verdict.turn
-  if not owns_id(turn.id, verdict.entry) then return "id_in_use" end
+-- A retry stands for the failed turn, so a resend of that turn finds it. Of two retries, the first takes the letter.
+local function inherit(turn, letter)
+  local about = redis.call("HGET", key.letter .. letter, "about")
+  if not about then return refusal(404, "dead_letter_not_found", "dead letter not found") end
+  turn.fingerprint = cjson.decode(about).fingerprint
+end
 
-  local refused = verdict.refusal
+local function place_turn(turn, verdict, brains, letter)
+  local refused = verdict.refusal or letter and inherit(turn, letter)
   local conversation = not refused
     and (verdict.create and begin_conversation(verdict.create) or load_conversation(verdict.conversation))
   -- The epoch vouches for it, unless Redis has lost data.
@@ -115,4 +120,13 @@ local function admit_turn(verdict, brains)
   end
   join_lane(turn, verdict, conversation)
   return "admitted"
+end
+
+local function admit_turn(verdict, brains)
+  local owned, reserved = owns_id(verdict.turn.id, verdict.entry)
+  if not owned then return "id_in_use" end
+  local letter = reserved and reserved.letter
+  local result = place_turn(verdict.turn, verdict, brains, letter)
+  if letter and (result == "admitted" or result == "resent") then drop_letter(letter) end
+  return result
 end

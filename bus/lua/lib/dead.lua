@@ -12,3 +12,8 @@ local function bury(about, envelope, expires_at)
     redis.call("UNLINK", key.letter .. redis.call("ZPOPMIN", key.dead)[1])
   end
 end
+
+local function drop_letter(id)
+  redis.call("UNLINK", key.letter .. id)
+  redis.call("ZREM", key.dead, id)
+end

@@ -3,30 +3,28 @@
 
 -- Each turn record names the one admitted before it, back to the first that has expired. A long chain is erased a
 -- stretch at a time, by the sweep; its turns are already unseen, since their conversation is gone.
-local function erase_turns(id)
+local function erase_turns(conversation_id, id)
   for _ = 1, 2000 do
     local turn = id and load_turn(id)
-    if not turn then return end
+    -- An expired record's id may have been used again, for a turn that is none of this chain's.
+    if not turn or turn.conversation ~= conversation_id or not (turn.last_event or turn.alias) then return end
     redis.call("UNLINK", key.turn .. id, key.events .. id)
     local request = turn.request and key.request .. turn.request
     if request and redis.call("GET", request) == id then redis.call("DEL", request) end
-    if turn.state == "failed" then
-      redis.call("UNLINK", key.letter .. id)
-      redis.call("ZREM", key.dead, id)
-    end
+    if turn.state == "failed" then drop_letter(id) end
     id = turn.previous
   end
-  if id then set_timer("erase", id, now()) end
+  if id then set_timer("erase", conversation_id .. " " .. id, now()) end
 end
 
 local function erase_conversation(conversation)
   local id = conversation.id
   local open = redis.call("LRANGE", key.lane .. id, 0, -1)
   for i = #open, 1, -1 do -- from the tail, so that none is readied on the way
-    finish(load_turn(open[i]), "cancelled", { code = CANCELLED.code, detail = CANCELLED.detail, deleted = true })
+    finish(load_turn(open[i]), "cancelled", CANCELLED)
   end
   if #open > 0 then ring(key.work_bell, "!") end
-  erase_turns(conversation.last_turn)
+  erase_turns(id, conversation.last_turn)
   release_uploads(id)
   redis.call("UNLINK", key.conversation .. id, key.rows .. id, key.pairs .. id, key.index .. id)
   if conversation.client_id then redis.call("DEL", key.client .. conversation.client_id) end

@@ -9,7 +9,7 @@ local function report_outcome(turn, state, outcome)
     line = outcome.line or outcome.detail,
     status = state == "done" and "ok" or "failed",
     key = turn.id,
-    conversation_id = not outcome.deleted and turn.conversation or nil,
+    conversation_id = turn.conversation,
   }
   if state == "cancelled" then body.line = CANCELLED.detail end
   local envelope = { v = 1, kind = "report", viewer = turn.viewer or turn.sender, outcome = true, body = body }
@@ -25,7 +25,7 @@ local function release_turn(turn, state, outcome)
   leave_lane(turn)
   if state == "failed" and not turn.private then
     local about = { id = turn.id, code = outcome.code, detail = outcome.detail, brain = turn.brain,
-      conversation_id = turn.conversation }
+      conversation_id = turn.conversation, fingerprint = turn.fingerprint }
     bury(about, redis.call("GET", key.envelope .. turn.id), expiry(turn))
   end
   redis.call("DEL", key.envelope .. turn.id)

@@ -1,16 +1,34 @@
--- An upload belongs to the conversations that attached it, and goes with the last of them.
+-- An upload belongs to the conversations that attached it, and goes with the last of them. Each is marked
+-- true once it has a row that uses the upload; with no such mark, the upload expires.
+
+local function save_upload(upload)
+  redis.call("SET", key.upload .. upload.id, cjson.encode(upload), "KEEPTTL")
+end
+
+local function expire_upload(id, condition)
+  redis.call("PEXPIRE", key.upload .. id, settings.upload_millis, condition)
+  redis.call("PEXPIRE", key.blob .. id, settings.upload_millis, condition)
+end
+
+local function is_kept(upload)
+  for _, has_row in pairs(upload.conversations) do
+    if has_row then return true end
+  end
+end
 
 local function bind_upload(id, conversation_id)
   local upload = load_record(key.upload .. id)
-  upload.conversations[conversation_id] = true
-  redis.call("SET", key.upload .. id, cjson.encode(upload), "KEEPTTL")
+  upload.conversations[conversation_id] = upload.conversations[conversation_id] or false
+  save_upload(upload)
   redis.call("SADD", key.uploads .. conversation_id, id)
-  -- It must outlast the turn's wait. GT leaves alone an upload that is already kept for good.
-  redis.call("PEXPIRE", key.upload .. id, settings.upload_millis, "GT")
-  redis.call("PEXPIRE", key.blob .. id, settings.upload_millis, "GT")
+  expire_upload(id, "GT") -- to outlast the turn's wait; one that is kept for good stays so
 end
 
-local function keep_upload(id)
+local function keep_upload(id, conversation_id)
+  local upload = load_record(key.upload .. id)
+  if not upload then return end
+  upload.conversations[conversation_id] = true
+  save_upload(upload)
   redis.call("PERSIST", key.upload .. id)
   redis.call("PERSIST", key.blob .. id)
 end
@@ -21,7 +39,8 @@ local function release_uploads(conversation_id)
     if upload then
       upload.conversations[conversation_id] = nil
       if next(upload.conversations) then
-        redis.call("SET", key.upload .. id, cjson.encode(upload), "KEEPTTL")
+        save_upload(upload)
+        if not is_kept(upload) then expire_upload(id, "NX") end
       else
         redis.call("UNLINK", key.upload .. id, key.blob .. id)
       end

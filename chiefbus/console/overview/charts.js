@@ -1,7 +1,7 @@
 // Throughput, latency, waiting turns and refusals. Each chart also says its figures in words.
 
-import { byId, h, setAttribute, setText } from "../shared/dom.js";
-import { latency, number, time } from "../shared/format.js";
+import { byId, h, setAttribute, setText } from "../common/dom.js";
+import { latency, number, time } from "../common/format.js";
 
 const HEIGHT = 132;
 const HALF_LABEL_PX = 22;

@@ -1,10 +1,10 @@
 // The schedule: each job's next run, how its last one ended, and "Run now".
 
-import { addressOf } from "../shared/address.js";
-import { path, request } from "../shared/api.js";
-import { List, byId, h, setAttribute, setText } from "../shared/dom.js";
-import { dayAndTime } from "../shared/format.js";
-import { acting, say } from "../shared/notices.js";
+import { addressOf } from "../common/address.js";
+import { path, request } from "../common/api.js";
+import { List, byId, h, setAttribute, setText } from "../common/dom.js";
+import { dayAndTime } from "../common/format.js";
+import { acting, say } from "../common/notices.js";
 import { setState } from "./parts.js";
 
 export function jobsSection(refresh) {

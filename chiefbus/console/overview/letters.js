@@ -1,10 +1,10 @@
 // Dead letters, with retry and purge.
 
-import { addressOf } from "../shared/address.js";
-import { get, path, request } from "../shared/api.js";
-import { List, byId, h, pointedControl, setAttribute, setText } from "../shared/dom.js";
-import { capital, count, dayAndTime, number } from "../shared/format.js";
-import { acting, say } from "../shared/notices.js";
+import { addressOf } from "../common/address.js";
+import { get, path, request } from "../common/api.js";
+import { List, byId, h, pointedControl, setAttribute, setText } from "../common/dom.js";
+import { capital, count, dayAndTime, number } from "../common/format.js";
+import { acting, say } from "../common/notices.js";
 
 const FIRST_SHOWN = 5;
 const MORE_SHOWN = 50;

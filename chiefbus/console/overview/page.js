@@ -1,8 +1,8 @@
 // The operator's page.
 
-import { get } from "../shared/api.js";
-import { byId, pointedControl } from "../shared/dom.js";
-import { keepFresh, start } from "../shared/session.js";
+import { get } from "../common/api.js";
+import { byId, pointedControl } from "../common/dom.js";
+import { keepFresh, start } from "../common/session.js";
 import { showCharts } from "./charts.js";
 import { jobsSection } from "./jobs.js";
 import { lettersSection } from "./letters.js";

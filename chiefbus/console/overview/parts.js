@@ -1,6 +1,6 @@
 // Small pieces that several sections draw.
 
-import { h, setAttribute, setText } from "../shared/dom.js";
+import { h, setAttribute, setText } from "../common/dom.js";
 
 /** A word with a coloured dot. The word carries the meaning; the colour repeats it. */
 export function setState(element, word, tone = "plain") {

@@ -1,7 +1,7 @@
 // The inbox and each brain: how it is, what waits for it, and why.
 
-import { List, byId, h, setText } from "../shared/dom.js";
-import { count, duration, number } from "../shared/format.js";
+import { List, byId, h, setText } from "../common/dom.js";
+import { count, duration, number } from "../common/format.js";
 import { secondsUntil, setAdvice, setState } from "./parts.js";
 
 const HEALTH = { ready: ["Ready", "good"], cooling: ["Cooling down", "warn"], no_worker: ["No worker", "bad"] };

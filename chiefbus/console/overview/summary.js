@@ -1,7 +1,7 @@
 // The top of the page: whether anything needs the operator, and four figures.
 
-import { byId, setText } from "../shared/dom.js";
-import { duration, number } from "../shared/format.js";
+import { byId, setText } from "../common/dom.js";
+import { duration, number } from "../common/format.js";
 import { setState } from "./parts.js";
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);

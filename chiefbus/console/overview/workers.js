@@ -1,7 +1,7 @@
 // The workers that have a heartbeat.
 
-import { List, byId, h, setText } from "../shared/dom.js";
-import { number } from "../shared/format.js";
+import { List, byId, h, setText } from "../common/dom.js";
+import { number } from "../common/format.js";
 
 const ROLES = { admission: "Admission", brain: "Brains", jobs: "Jobs" };
 

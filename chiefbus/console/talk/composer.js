@@ -1,9 +1,9 @@
 // The box to speak in. Each conversation keeps its own draft, in memory only.
 
-import { DoorError } from "../shared/api.js";
-import { byId, setAttribute, setText } from "../shared/dom.js";
-import { capital } from "../shared/format.js";
-import { NEW } from "../shared/address.js";
+import { DoorError } from "../common/api.js";
+import { byId, setAttribute, setText } from "../common/dom.js";
+import { capital } from "../common/format.js";
+import { NEW } from "../common/address.js";
 
 const [form, box, problem] = ["composer", "message", "composer-problem"].map(byId);
 const drafts = new Map();

@@ -1,7 +1,7 @@
 // One conversation as the page knows it: the rows read so far, and the turns that have left none yet.
 
-import { get, path, request } from "../shared/api.js";
-import { NEW } from "../shared/address.js";
+import { get, path, request } from "../common/api.js";
+import { NEW } from "../common/address.js";
 import { OpenTurn } from "./turn.js";
 
 export const SOURCE = "console";

@@ -1,9 +1,9 @@
 // The conversations page.
 
-import { byId, setAttribute, setText } from "../shared/dom.js";
-import { acting, say } from "../shared/notices.js";
-import { keepFresh, start } from "../shared/session.js";
-import { NEW, addressOf, readAddress } from "../shared/address.js";
+import { byId, setAttribute, setText } from "../common/dom.js";
+import { acting, say } from "../common/notices.js";
+import { keepFresh, start } from "../common/session.js";
+import { NEW, addressOf, readAddress } from "../common/address.js";
 import { hideComposer, showComposer, startComposer } from "./composer.js";
 import { Conversation } from "./conversation.js";
 import { markCurrent, refreshSidebar, resetSidebar, wantMore } from "./sidebar.js";

@@ -1,10 +1,10 @@
 // How each kind of row looks. An open turn is drawn as the two rows that it will become.
 
-import { path } from "../shared/api.js";
-import { h, setAttribute, setText } from "../shared/dom.js";
-import { capital, day, time } from "../shared/format.js";
-import { acting } from "../shared/notices.js";
-import { ROOM, addressOf } from "../shared/address.js";
+import { path } from "../common/api.js";
+import { h, setAttribute, setText } from "../common/dom.js";
+import { capital, day, time } from "../common/format.js";
+import { acting } from "../common/notices.js";
+import { ROOM, addressOf } from "../common/address.js";
 import { SOURCE } from "./conversation.js";
 
 const OPEN_TURNS_SHOWN = 20;

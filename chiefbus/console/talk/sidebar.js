@@ -1,9 +1,9 @@
 // The viewer's conversations: the room, then the latest first.
 
-import { get } from "../shared/api.js";
-import { List, byId, h, pointedControl, setAttribute, setText } from "../shared/dom.js";
-import { capital, dayAndTime } from "../shared/format.js";
-import { ROOM, addressOf } from "../shared/address.js";
+import { get } from "../common/api.js";
+import { List, byId, h, pointedControl, setAttribute, setText } from "../common/dom.js";
+import { capital, dayAndTime } from "../common/format.js";
+import { ROOM, addressOf } from "../common/address.js";
 
 const PAGE = 50;
 const LARGEST_PAGE = 1000;

@@ -1,8 +1,8 @@
 // Draws the open conversation, and keeps the reader's place in it.
 
-import { List, byId, pointedControl, setText } from "../shared/dom.js";
-import { capital } from "../shared/format.js";
-import { NEW, ROOM } from "../shared/address.js";
+import { List, byId, pointedControl, setText } from "../common/dom.js";
+import { capital } from "../common/format.js";
+import { NEW, ROOM } from "../common/address.js";
 import { createRow, itemsOf } from "./rows.js";
 
 const NEAR_END_PX = 40;

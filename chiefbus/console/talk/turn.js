@@ -1,6 +1,6 @@
 // A turn that has no rows yet, and its reply as it streams.
 
-import { path, request } from "../shared/api.js";
+import { path, request } from "../common/api.js";
 
 export class OpenTurn {
   message = null; // known only to the page that sent it: the door does not show a turn's words until it is stored

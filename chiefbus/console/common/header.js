@@ -20,7 +20,7 @@ export function header(onChange) {
     "Quiet Mode",
   );
   const logOut = h("button.plain", { onclick: changing(() => request("POST", "/api/logout")) }, "Log out");
-  const brand = h("span.brand", {}, h("img", { src: "/console/shared/icon.svg", alt: "" }), "chiefbus");
+  const brand = h("span.brand", {}, h("img", { src: "/console/common/icon.svg", alt: "" }), "chiefbus");
 
   function update(me) {
     pages.hidden = quiet.hidden = !me?.is_owner;
