@@ -1,6 +1,7 @@
 import os
 import re
 import shutil
+from collections import Counter
 
 import pytest
 import structlog
@@ -21,6 +22,13 @@ def need(*programs):
     if os.environ.get("CI") == "true":
         pytest.fail(f"{programs[0]} is not installed")
     pytest.skip(f"needs {programs[0]} on PATH")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each reason to skip, where `-rs` would print one for each test."""
+    reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", ()))
+    for reason, count in reasons.most_common():
+        terminalreporter.line(f"{reason} ({count})")
 
 
 @pytest.fixture(autouse=True)

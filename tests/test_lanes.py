@@ -10,16 +10,19 @@ QUICK = {"lease_seconds": 1.5, "unserved_seconds": 1.5}
 
 
 async def test_turns_are_stored_in_order_once_each_on_two_workers(start):
-    delays, running = random.Random(1), set()
+    delays, running, both_at_work = random.Random(1), set(), asyncio.Event()
 
     async def script(prompt):
         assert prompt.conversation_id not in running
         running.add(prompt.conversation_id)
+        if all(brain.prompts for brain in brains):
+            both_at_work.set()
+        await both_at_work.wait()  # or the worker that hears the bell first could take every turn
         await asyncio.sleep(delays.uniform(0, 0.02))
         running.remove(prompt.conversation_id)
         yield Text(f"{prompt.message} after {len(prompt.history) // 2}")
 
-    brains = [ScriptedBrain(script), ScriptedBrain(script)]
+    brains = [ScriptedBrain(script, concurrency=20), ScriptedBrain(script, concurrency=20)]
     house = await start(serve={"echo": brains[0]})
     await house.add_brains({"echo": brains[1]})
     await house.add_admission()
@@ -31,7 +34,6 @@ async def test_turns_are_stored_in_order_once_each_on_two_workers(start):
 
     expected = [text for n in range(5) for text in (str(n), f"{n} after {n}")]
     assert [await house.texts(id) for id in conversations] == [expected] * 100
-    assert all(brain.prompts for brain in brains)
     assert sum(len(brain.prompts) for brain in brains) == 500
 
 
