@@ -1,13 +1,16 @@
 """The one way in: producers add envelopes, and admission reads them and records its verdicts."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import accumulate
 from typing import Any
 
 from pydantic_core import from_json
 
 from bus.bell import Bell
 from bus.link import ANSWER_SECONDS, Link, present
+from bus.scripts import BATCH_BYTES
 from schemas.envelopes import ReportEnvelope, TurnEnvelope
 from schemas.names import new_id
 from schemas.records import Row
@@ -35,6 +38,7 @@ class Inbox:
         self._link = link
         self._bell = bell
         self._reader = link.pipeline(BLOCK_SECONDS + ANSWER_SECONDS)
+        self._count = 1
 
     async def submit_turn(self, envelope: TurnEnvelope, *, letter: str | None = None) -> bool:
         """Queues a turn under its id. False if that id is in use. The dead `letter` goes once it is admitted."""
@@ -66,11 +70,17 @@ class Inbox:
 
     async def read(self) -> list[Entry]:
         """The entries that head the inbox, once there are any. They stay there until `record` takes them."""
-        command = ("XREAD", "COUNT", BATCH, "BLOCK", BLOCK_SECONDS * 1000, "STREAMS", self._link.keys.inbox, "0-0")
+        # XREAD takes no limit in bytes, so the count follows the sizes just seen, and starts again after a failure.
+        count, self._count = self._count, 1
+        command = ("XREAD", "COUNT", count, "BLOCK", BLOCK_SECONDS * 1000, "STREAMS", self._link.keys.inbox, "0-0")
         streams = await self._reader.send(*command)
+        found = streams[0][1] if streams else []
+        sizes = [sum(map(len, fields)) for _, fields in found]
+        self._count = min(2 * count, BATCH, BATCH_BYTES // max([1, *sizes]) + 1)
+        kept = bisect_left(list(accumulate(sizes)), BATCH_BYTES) + 1
         return [
             Entry(entry_id.decode(), dict(zip(fields[::2], fields[1::2], strict=True)).get(b"message"))
-            for entry_id, fields in (streams[0][1] if streams else ())
+            for entry_id, fields in found[:kept]
         ]
 
     async def record(self, epoch: str, verdicts: Sequence[Verdict], brains: Mapping[str, Any]) -> list[str] | None:

@@ -55,6 +55,7 @@ class AdmittedTurn:
 
 class Claim(NamedTuple):
     turns: list[AdmittedTurn]
+    full: bool  # it stopped at a limit, so more may be ready
     suspects_wait: bool
 
 
@@ -66,7 +67,7 @@ class Lanes:
         self._claims = link.pipeline(ANSWER_SECONDS)  # so that the next claim never waits behind the last commits
 
     async def claim(self, brain: str, *, slots: int, automated: int, suspect: bool, history: int) -> Claim:
-        claimed, suspects = await self._link.run(
+        claimed, full, suspects = await self._link.run(
             "claim",
             via=self._claims,
             brain=brain,
@@ -76,7 +77,7 @@ class Lanes:
             suspect=suspect,
             history=min(history, MAX_HISTORY_WEIGHT),
         )
-        return Claim([AdmittedTurn(turn) for turn in claimed], suspects > 0)
+        return Claim([AdmittedTurn(turn) for turn in claimed], bool(full), suspects > 0)
 
     async def renew(self, turn: AdmittedTurn) -> str:
         return await self._write("renew", turn)

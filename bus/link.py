@@ -16,6 +16,7 @@ Pools = Callable[[], ConnectionPool]
 
 ANSWER_SECONDS = 2.5
 SLOW_ANSWER_SECONDS = 20
+LARGE_CALL_BYTES = 256 * 1024
 
 
 def pools_at(url: str) -> Pools:
@@ -55,7 +56,8 @@ class Link:
         """Calls `lua/<name>.lua`."""
         if not (script := self._scripts.get(name)):
             script = self._scripts[name] = assemble(name, self.keys, self.settings)
-        return (via or self._quick).call(script, to_json(present(**call)))
+        argument = to_json(present(**call))
+        return (via or (self.bulk if len(argument) > LARGE_CALL_BYTES else self._quick)).call(script, argument)
 
     async def now(self) -> float:
         """Redis's clock, in seconds. No other clock is trusted."""

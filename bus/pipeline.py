@@ -1,10 +1,12 @@
 """One connection that sends all that was asked in one tick of the event loop as one write.
 
 Python's time per round trip is what limits the bus, so calls to the same script also become one run of it.
+Past BATCH_BYTES the rest waits for the next write, so that a burst of large values never holds Redis for long.
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
@@ -14,7 +16,7 @@ from redis import exceptions
 from redis.asyncio.connection import AbstractConnection
 
 from bus.errors import BusAccessError, BusError, BusFullError, BusUnavailableError
-from bus.scripts import Script
+from bus.scripts import BATCH_BYTES, Script
 
 CALLS_PER_RUN = 256  # bounds how long one run holds Redis
 IDLE_SECONDS = 0.1
@@ -24,23 +26,34 @@ Reply = asyncio.Future[Any]
 
 
 @dataclass(slots=True)
+class _Ask:
+    """A command, or one call to a script."""
+
+    script: Script | None
+    arguments: tuple[Argument, ...]
+    size: int
+    reply: Reply
+
+
+@dataclass(slots=True)
 class _Request:
-    command: tuple[Argument, ...]
-    replies: list[Reply]
+    command: list[Argument]
+    asks: list[_Ask]
     script: Script | None = None
 
-    def answer(self, result: Any) -> None:
-        if isinstance(result, exceptions.ResponseError):
-            return self.fail(_translate(result))
-        for reply, value in zip(self.replies, result if self.script else [result], strict=True):
-            if not reply.done():
-                reply.set_result(value)
-        return None
+    def answer(self, result: Any) -> list[_Ask]:
+        """Gives back the calls that a run left undone because its results were large."""
+        results = result if self.script else [result]
+        for ask, value in zip(self.asks, results, strict=False):
+            if not ask.reply.done():
+                ask.reply.set_result(value)
+        return self.asks[len(results) :]
 
-    def fail(self, error: BusError) -> None:
-        for reply in self.replies:
-            if not reply.done():
-                reply.set_exception(type(error)(*error.args))
+
+def _fail(asks: Iterable[_Ask], cause: Exception) -> None:
+    for ask in asks:
+        if not ask.reply.done():
+            ask.reply.set_exception(_translate(cause))
 
 
 class TickPipeline:
@@ -48,21 +61,16 @@ class TickPipeline:
         self._connection = connection
         self._slot_key = slot_key
         self._timeout = timeout
-        self._commands: list[_Request] = []
-        self._calls: dict[Script, list[tuple[bytes, Reply]]] = {}
+        self._waiting: deque[_Ask] = deque()
         self._sender: asyncio.Task[None] | None = None
         self._last_used = 0.0
 
     def send(self, *command: Argument) -> Reply:
         """The command's raw reply. Only replies that are awaited one after another are ordered."""
-        reply = self._expect()
-        self._commands.append(_Request(command, [reply]))
-        return reply
+        return self._ask(None, command, sum(len(part) for part in command if isinstance(part, bytes)))
 
     def call(self, script: Script, argument: bytes) -> Reply:
-        reply = self._expect()
-        self._calls.setdefault(script, []).append((argument, reply))
-        return reply
+        return self._ask(script, (argument,), len(argument))
 
     async def close(self) -> None:
         if sender := self._sender:
@@ -70,31 +78,41 @@ class TickPipeline:
             await asyncio.wait([sender])
         await self._connection.disconnect(nowait=True)
 
-    def _expect(self) -> Reply:
+    def _ask(self, script: Script | None, arguments: tuple[Argument, ...], size: int) -> Reply:
         loop = asyncio.get_running_loop()
         if self._sender is None:
             self._sender = loop.create_task(self._send_all())
-        return loop.create_future()
+        self._waiting.append(ask := _Ask(script, arguments, size, loop.create_future()))
+        return ask.reply
 
-    def _take(self) -> Iterator[_Request]:
-        commands, calls, self._commands, self._calls = self._commands, self._calls, [], {}
-        for script, waiting in calls.items():
-            for start in range(0, len(waiting), CALLS_PER_RUN):
-                arguments, replies = zip(*waiting[start : start + CALLS_PER_RUN], strict=True)
-                yield _Request(("EVALSHA", script.sha, 1, self._slot_key, *arguments), list(replies), script)
-        yield from commands
+    def _take(self) -> list[_Request]:
+        requests: list[_Request] = []
+        runs: dict[Script, _Request] = {}
+        size = 0
+        while self._waiting and size < BATCH_BYTES:
+            ask = self._waiting.popleft()
+            size += ask.size
+            if not (script := ask.script):
+                requests.append(_Request(list(ask.arguments), [ask]))
+                continue
+            if not (run := runs.get(script)) or len(run.asks) == CALLS_PER_RUN:
+                run = runs[script] = _Request(["EVALSHA", script.sha, 1, self._slot_key], [], script)
+                requests.append(run)
+            run.command += ask.arguments
+            run.asks.append(ask)
+        return requests
 
     async def _send_all(self) -> None:
         try:
-            while requests := list(self._take()):
+            while requests := self._take():
                 try:
                     async with asyncio.timeout(self._timeout):
                         await self._exchange(requests)
                 except Exception as error:  # not only OSError: uvloop raises RuntimeError on a reset connection
                     await self._connection.disconnect(nowait=True)
-                    # Those that queued up meanwhile fail too, rather than wait out a second timeout.
-                    for request in (*requests, *self._take()):
-                        request.fail(_translate(error))
+                    _fail((ask for request in requests for ask in request.asks), error)
+                    _fail(self._waiting, error)  # rather than have them wait out a second timeout
+                    self._waiting.clear()
         finally:
             self._sender = None
 
@@ -102,18 +120,18 @@ class TickPipeline:
         connection = self._connection
         if monotonic() - self._last_used > IDLE_SECONDS:
             await self._drop_if_closed()
-        packed = [hiredis.pack_command(request.command) for request in requests]  # type: ignore[arg-type]
+        packed = [hiredis.pack_command(tuple(request.command)) for request in requests]  # type: ignore[arg-type]
         await connection.send_packed_command(packed, check_health=False)
         uncached = []
         for request in requests:
             try:
-                request.answer(await connection.read_response())
+                self._waiting += request.answer(await connection.read_response())
             except exceptions.NoScriptError:
                 assert request.script
-                request.command = ("EVAL", request.script.source, *request.command[2:])
+                request.command[:2] = "EVAL", request.script.source
                 uncached.append(request)
             except exceptions.ResponseError as error:
-                request.answer(error)
+                _fail(request.asks, error)
         self._last_used = monotonic()
         if uncached:
             await self._exchange(uncached)

@@ -10,6 +10,7 @@ from typing import Any
 from bus.keys import Keys
 from schemas.settings import DAY, Settings
 
+BATCH_BYTES = 2 * 2**20  # a batch of any kind ends with the item that takes it past this
 FIRST_TEXT_BUCKETS_MILLIS = (5, 10, 25, 50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 30_000, 60_000, 300_000)
 PROMPT_REPORTS = 20
 
@@ -53,6 +54,7 @@ def _constants(settings: Settings) -> dict[str, Any]:
         "upload": lifetimes.upload_seconds,
     }
     return {f"{name}_millis": millis(value) for name, value in seconds.items()} | {
+        "batch_bytes": BATCH_BYTES,
         "lane_turns": limits.lane_turns,
         "waiting_turns": limits.waiting_turns,
         "reports_per_minute": limits.reports_per_minute,

@@ -1,6 +1,7 @@
 import os
 import re
 import shutil
+import signal
 from collections import Counter
 
 import pytest
@@ -22,6 +23,11 @@ def need(*programs):
     if os.environ.get("CI") == "true":
         pytest.fail(f"{programs[0]} is not installed")
     pytest.skip(f"needs {programs[0]} on PATH")
+
+
+def pytest_configure():
+    # A shell starts a background job with Ctrl-C ignored, and the processes that the tests start would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_terminal_summary(terminalreporter):

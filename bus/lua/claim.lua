@@ -1,7 +1,7 @@
 -- Lease ready turns of one brain to a worker, each with the history that its prompt may use.
 -- Call     brain, token, slots, automated (how many of the slots automated turns get first),
 --          suspect (whether it may take one), history (a weight)
--- Returns  {turns, how many suspects wait}, each turn as
+-- Returns  {turns, whether it stopped at a limit, how many suspects wait}, each turn as
 --          {record, envelope, events so far, is a suspect, conversation is titled, history rows, reports}.
 --          Rows are passed on as they are: Lua hashes every byte of each string that it makes.
 -- include conversations finish
@@ -40,11 +40,18 @@ end
 even_when_full()
 
 return each(function(call)
-  local claimed = {}
+  local claimed, size = {}, 0
+  local function is_full() return #claimed == call.slots or size >= settings.batch_bytes end
+
   local function take(queue, most)
-    most = math.min(most, call.slots - #claimed)
-    if most <= 0 then return end
-    for _, id in ipairs(redis.call("LPOP", key.ready .. call.brain .. ":" .. queue, most) or {}) do
+    if most <= 0 or is_full() then return end
+    local ready = key.ready .. call.brain .. ":" .. queue
+    local ids = redis.call("LPOP", ready, math.min(most, call.slots - #claimed)) or {}
+    for i, id in ipairs(ids) do
+      if is_full() then
+        for last = #ids, i, -1 do redis.call("LPUSH", ready, ids[last]) end
+        return
+      end
       local turn = load_turn(id)
       if is_stale(turn) then
         turn.popped = true
@@ -52,6 +59,7 @@ return each(function(call)
         ring(key.work_bell, call.brain) -- its slot is still free
       else
         claimed[#claimed + 1] = lease(turn, call)
+        size = size + size_of(claimed[#claimed])
       end
     end
   end
@@ -60,5 +68,5 @@ return each(function(call)
   take("automated", call.automated)
   take("people", call.slots)
   take("automated", call.slots)
-  return { claimed, redis.call("LLEN", key.ready .. call.brain .. ":suspects") }
+  return { claimed, is_full(), redis.call("LLEN", key.ready .. call.brain .. ":suspects") }
 end)

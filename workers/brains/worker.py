@@ -63,11 +63,11 @@ class BrainWorker(Worker):
             if slots := min(concurrency - len(self._running[name]), CLAIM_BATCH):
                 automated = overtakes // PEOPLE_PER_AUTOMATED
                 try:
-                    turns, suspects_wait = await self._claim(name, slots, automated, suspects_wait)
+                    turns, full, suspects_wait = await self._claim(name, slots, automated, suspects_wait)
                 except BusUnavailableError:
                     await asyncio.sleep(RETRY_SECONDS)
                     continue
-                if len(turns) == slots:  # there may be more
+                if full:
                     overtakes = (0 if automated else overtakes) + sum(not turn.automated for turn in turns)
                     continue
                 overtakes = 0
@@ -79,7 +79,7 @@ class BrainWorker(Worker):
         # A process runs one suspect at a time, so that the next crash points at it. Asking for one holds the seat too.
         brain, seated = self._brains[name], suspects_wait and not self._suspect_seat_taken
         self._suspect_seat_taken |= seated
-        claim = Claim([], suspects_wait)
+        claim = Claim([], full=False, suspects_wait=suspects_wait)
         try:
             claim = await self._bus.lanes.claim(
                 name, slots=slots, automated=automated, suspect=seated, history=prompt_budget(brain.config)

@@ -77,9 +77,21 @@ local function write_scores(set, scores)
   call_with_many("ZREM", set, removed)
 end
 
+local function size_of(value)
+  if type(value) ~= "table" then return type(value) == "string" and #value or 0 end
+  local size = 0
+  for i = 1, #value do size = size + size_of(value[i]) end
+  return size
+end
+
+-- A run ends early once its results are large. The caller sends again the calls that got no result.
 local function each(transition)
-  local results = {}
-  for i, argument in ipairs(ARGV) do results[i] = transition(cjson.decode(argument)) or false end
+  local results, size = {}, 0
+  for i, argument in ipairs(ARGV) do
+    if i > 1 then size = size + size_of(results[i - 1]) end
+    if size >= settings.batch_bytes then break end
+    results[i] = transition(cjson.decode(argument)) or false
+  end
 
   for _, hook in pairs(later.hooks) do hook() end
   for set, scores in pairs(later.sets) do write_scores(set, scores) end
