@@ -77,6 +77,15 @@ async def test_a_bad_password_stops_the_start_and_is_not_printed(new_redis, cli,
     assert done.stdout + done.stderr == "chiefbus: Redis turned down the user name or password: check redis_url\n"
 
 
+async def test_a_command_that_redis_forbids_ends_a_worker_with_one_line(new_redis, cli):
+    server = new_redis()
+    with server.client() as client:
+        client.execute_command("ACL", "SETUSER", "default", "-xread")
+    done = await cli.run("worker", "admission", env={"CHIEFBUS_REDIS_URL": server.url}, status=1)
+    assert "Traceback" not in done.stderr
+    assert done.stderr.splitlines()[-1].startswith("chiefbus: Redis refused a command")
+
+
 async def test_a_newer_stored_format_is_refused_and_left_alone(new_redis, cli):
     server = new_redis()
     with server.client() as client:

@@ -59,6 +59,13 @@ def run(main: Coroutine[Any, Any, T]) -> T:
         fail(f"{error.refusal.detail} ({error.refusal.code})")
     except (BusError, StartError, BrainError) as error:
         fail(str(error))
+    except ExceptionGroup as group:  # workers run in task groups
+        first: Exception = group
+        while isinstance(first, ExceptionGroup):
+            first = first.exceptions[0]
+        if group.split(BusError)[1]:
+            raise
+        fail(str(first))
 
 
 def operate(config: Path | None, command: Callable[["Bus"], Awaitable[T]], *, start: bool = True) -> T:
