@@ -28,7 +28,7 @@ class Producer:
         self._bus = bus
         self._keys = bus.link.keys
         self._is_collecting = False
-        self._open: dict[bytes, asyncio.Future[None]] = {}
+        self._open: dict[bytes, asyncio.Future[int]] = {}
 
     async def create(self, conversations: int) -> None:
         made = (
@@ -37,7 +37,7 @@ class Producer:
         )
         await asyncio.gather(*(self._bus.conversations.create_or_return(each, watched=False) for each in made))
 
-    async def send(self, conversation: int, *, delayed: bool = False) -> Awaitable[object]:
+    async def send(self, conversation: int, *, delayed: bool = False) -> Awaitable[int]:
         if not self._is_collecting:
             await self.collect_commits(True)
         turn_id = new_id()
@@ -70,16 +70,12 @@ class Producer:
                 self._settle(ids, await self._bus.link.send("MGET", *(self._keys.turn.encode() + id for id in ids)))
 
     def _settle(self, ids: list[bytes], records: list[bytes]) -> None:
-        ended = [
-            (json.loads(record), turn_id)
-            for turn_id, record in zip(ids, records, strict=True)
-            if b"last_event" in record
-        ]
-        # A bell lists its turns in no order. The number of each reply's row says which came first.
-        for record, turn_id in sorted(ended, key=lambda each: each[0].get("reply", 0)):
-            if record["state"] != "done":
-                raise RuntimeError(f"A turn ended {record['state']}: {record['error']}")
-            self._open.pop(turn_id).set_result(None)
+        for turn_id, record in zip(ids, records, strict=True):
+            if b"last_event" in record:
+                ended = json.loads(record)
+                if ended["state"] != "done":
+                    raise RuntimeError(f"A turn ended {ended['state']}: {ended['error']}")
+                self._open.pop(turn_id).set_result(ended["reply"])  # the number of its reply's row
 
     def _enqueue(self, turn_id: str, conversation: int, brain: str) -> Awaitable[object]:
         body = {"message": workload.MESSAGE, "conversation_id": conversation_id(conversation)}

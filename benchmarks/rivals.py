@@ -186,9 +186,9 @@ class Producer:
         self._redis = redis
         self._enqueue = enqueue
         self._ids = itertools.count()
-        self._open: dict[int, asyncio.Future[None]] = {}
+        self._open: dict[int, asyncio.Future[int]] = {}
 
-    async def send(self, conversation: int, *, delayed: bool = False) -> Awaitable[object]:
+    async def send(self, conversation: int, *, delayed: bool = False) -> Awaitable[int]:
         return (await self._send(conversation, delayed))[1]
 
     async def first_text(self, conversation: int) -> Awaitable[object]:
@@ -197,12 +197,13 @@ class Producer:
         return committed
 
     async def collect(self) -> None:
+        numbers = itertools.count()
         while True:
             _, ids = await self._redis.execute_command("BLMPOP", 0, 1, "commits", "LEFT", "COUNT", 1000)
             for turn_id in ids:
-                self._open.pop(int(turn_id)).set_result(None)
+                self._open.pop(int(turn_id)).set_result(next(numbers))
 
-    async def _send(self, conversation: int, delayed: bool) -> tuple[int, asyncio.Future[None]]:
+    async def _send(self, conversation: int, delayed: bool) -> tuple[int, asyncio.Future[int]]:
         turn_id = next(self._ids)
         committed = self._open[turn_id] = asyncio.Future()
         turn = {"id": turn_id, "conversation": conversation, "viewer": "dad", "message": MESSAGE, "delayed": delayed}

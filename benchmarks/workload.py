@@ -3,7 +3,7 @@
 import asyncio
 import random
 import statistics
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from time import perf_counter
 from typing import Protocol
 
@@ -19,8 +19,11 @@ LONGEST_DELAY = 0.02
 class Pipeline(Protocol):
     """A two-stage pipeline as its producer sees it."""
 
-    async def send(self, conversation: int, *, delayed: bool = False) -> Awaitable[object]:
-        """Enqueues a turn. The result completes at its commit. A delayed turn's model takes a random time."""
+    async def send(self, conversation: int, *, delayed: bool = False) -> Awaitable[int]:
+        """Enqueues a turn. A delayed turn's model takes a random time.
+
+        The result completes at the commit, with a number that orders the commits of its conversation.
+        """
 
     async def first_text(self, conversation: int) -> Awaitable[object]:
         """As `send`, but returns only once a listener has read the reply's first text."""
@@ -63,26 +66,11 @@ async def first_text_millis(pipeline: Pipeline, turns: int = 150) -> float:
 
 async def out_of_order(pipeline: Pipeline) -> int:
     """Of 5 turns in each of 100 conversations, how many commit after one that was sent later."""
-    commits: list[tuple[int, int]] = []
-
-    async def note(committed: Awaitable[object], conversation: int, place: int) -> None:
-        await committed
-        commits.append((conversation, place))
-
-    async with asyncio.timeout(60), asyncio.TaskGroup() as group:
-        for conversation in range(100):
-            for place in range(5):
-                group.create_task(note(await pipeline.send(conversation, delayed=True), conversation, place))
-    return count_late(commits)
-
-
-def count_late(commits: Sequence[tuple[int, int]]) -> int:
-    furthest: dict[int, int] = {}
-    late = 0
-    for conversation, place in commits:
-        late += place < furthest.get(conversation, 0)
-        furthest[conversation] = max(place, furthest.get(conversation, 0))
-    return late
+    async with asyncio.timeout(60):
+        sent = [[await pipeline.send(conversation, delayed=True) for _ in range(5)] for conversation in range(100)]
+        # By Redis's order, since a listener that lags can hear of two commits the other way round.
+        commits = [[await committed for committed in turns] for turns in sent]
+    return sum(number > min(numbers[place:]) for numbers in commits for place, number in enumerate(numbers))
 
 
 async def compare(pipeline: Pipeline) -> dict[str, float]:
