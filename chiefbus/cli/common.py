@@ -60,11 +60,11 @@ def run(main: Coroutine[Any, Any, T]) -> T:
     except (BusError, StartError, BrainError) as error:
         fail(str(error))
     except ExceptionGroup as group:  # workers run in task groups
+        if group.split(BusError)[1]:  # anything else is a bug, and keeps its traceback
+            raise
         first: Exception = group
         while isinstance(first, ExceptionGroup):
             first = first.exceptions[0]
-        if group.split(BusError)[1]:
-            raise
         fail(str(first))
 
 

@@ -88,7 +88,7 @@ end
 local function each(transition)
   local results, size = {}, 0
   for i, argument in ipairs(ARGV) do
-    if i > 1 then size = size + size_of(results[i - 1]) end
+    if i > 1 then size = size + size_of(results[i - 1]) end -- late, so that a lone result is never measured
     if size >= settings.batch_bytes then break end
     results[i] = transition(cjson.decode(argument)) or false
   end
