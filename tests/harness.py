@@ -182,6 +182,30 @@ class Caller:
         assert (await self.http.put("/api/quiet", json={"on": on})).json() == {"on": on}
 
 
+class Insider(Caller):
+    """A caller that can reach Redis too."""
+
+    def __init__(self, url, redis):
+        super().__init__(url)
+        self.redis = redis
+
+    async def xadd(self, body, *, kind="turn", **envelope):
+        """Sends an envelope as any Redis client could, and returns its id."""
+        envelope = {"v": 1, "kind": kind, "id": secrets.token_hex(10), "body": body} | envelope
+        await self.redis.xadd(INBOX, {"message": json.dumps(envelope)})
+        return envelope["id"]
+
+    async def inbox_drained(self):
+        async def is_empty():
+            return await self.redis.xlen(INBOX) == 0
+
+        await eventually(is_empty)
+
+
+def refusal(response):
+    return response.status_code, response.json()["code"]
+
+
 async def until_event(events, name):
     """The events up to and with the next one of this name."""
     seen = []
@@ -228,17 +252,16 @@ class Role:
             await self._task
 
 
-class House(Caller):
+class House(Insider):
     """Made by the `start` fixture."""
 
     def __init__(self, settings, pools):
         self.settings, self.pools = settings, pools
-        self.redis = Redis.from_pool(pools())
         self.bus = self.new_bus()
         self._roles, self._callers = [], []
         self._first_door = DoorServer(self.bus)
         self.app = self._first_door.app
-        super().__init__(self._first_door.url)
+        super().__init__(self._first_door.url, Redis.from_pool(pools()))
 
     def new_bus(self):
         return Bus(self.settings, self.pools)
@@ -263,18 +286,6 @@ class House(Caller):
         bus = self.new_bus()
         self._callers.append(caller := Caller((await self.add(bus, door=DoorServer(bus))).door.url))
         return caller
-
-    async def xadd(self, body, *, kind="turn", **envelope):
-        """Sends an envelope as any Redis client could, and returns its id."""
-        envelope = {"v": 1, "kind": kind, "id": secrets.token_hex(10), "body": body} | envelope
-        await self.redis.xadd(INBOX, {"message": json.dumps(envelope)})
-        return envelope["id"]
-
-    async def inbox_drained(self):
-        async def is_empty():
-            return await self.redis.xlen(INBOX) == 0
-
-        await eventually(is_empty)
 
     async def keys_holding(self, *words):
         stored = await everything_in(self.redis)

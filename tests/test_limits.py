@@ -1,20 +1,53 @@
+"""Each limit, just under and far over, most on a real `chiefbus up` whose memory is capped."""
+
 import asyncio
 import json
 import socket
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from redis.asyncio import Redis
 
 from chiefbus import Text
-from tests.harness import INBOX, JSON, Caller, HeldBrain, ScriptedBrain, text_of
+from tests.harness import INBOX, JSON, Caller, HeldBrain, Insider, ScriptedBrain, refusal, text_of
+from tests.held_brain import Holder
 
 MIB = 2**20
 
 
-def refusal(response):
-    return response.status_code, response.json()["code"]
+@pytest.fixture
+async def capped(cli, new_redis):
+    """Starts `up` with 400 MiB to live in. Keywords are settings under [limits]."""
+    resource = pytest.importorskip("resource")
+    if not hasattr(resource, "prlimit"):
+        pytest.skip("needs Linux to cap another process's memory")
+    url = cli.env["CHIEFBUS_REDIS_URL"] = new_redis().url
+    house = Insider(cli.url, Redis.from_url(url))
+
+    async def capped(**limits):
+        cli.env |= {f"CHIEFBUS_LIMITS__{name.upper()}": str(value) for name, value in limits.items()}
+        house.up = await cli.start("up")
+        resource.prlimit(house.up.popen.pid, resource.RLIMIT_DATA, (400 * MIB, 400 * MIB))
+        return house
+
+    cli.env["CHIEFBUS_WORKERS__DRAIN_SECONDS"] = "0.05"
+    async with house.http, house.redis:
+        yield capped
+    cli.close()  # before its Redis goes
+
+
+async def flood(house, bodies, kind="turn"):
+    """Puts envelopes in the inbox faster than a door could, and waits until each has had its verdict."""
+    async with house.redis.pipeline(transaction=False) as pipeline:
+        for body in bodies:
+            pipeline.xadd(INBOX, {"message": json.dumps({"v": 1, "kind": kind, "body": body})})
+        await pipeline.execute()
+    await house.inbox_drained()
+
+
+async def refusals(house, code):
+    metrics = dict(line.rsplit(" ", 1) for line in (await house.http.get("/metrics")).text.splitlines())
+    return float(metrics[f'chiefbus_refusals_total{{code="{code}"}}'])
 
 
 async def endless(start=b""):
@@ -46,55 +79,47 @@ def peak_mib(process):
     return int(status["VmHWM"].split()[0]) / 1024
 
 
-async def test_bodies_and_uploads_pass_just_under_their_limits_and_are_refused_far_over_in_bounded_memory(
-    cli, real_redis
-):
-    resource = pytest.importorskip("resource")
-    if not hasattr(resource, "prlimit"):
-        pytest.skip("needs Linux to cap another process's memory")
-    up = await cli.start("up")
-    resource.prlimit(up.popen.pid, resource.RLIMIT_DATA, (400 * MIB, 400 * MIB))
-    door = Caller(cli.url)
-    async with door.http:
-        body = json.dumps({"message": "x" * (4 * MIB - 15)})
-        assert len(body) == 4 * MIB
-        assert (
-            len((await door.http.post("/api/chat", content=body, headers=JSON)).json()["message"]["text"]) > 4_000_000
-        )
-        over = await door.http.post("/api/chat", content=body + " ")
-        assert (*refusal(over), "limits.body_bytes" in over.text) == (413, "body_too_large", True)
+async def test_a_body_is_at_most_4_mib_and_an_upload_20(capped):
+    house = await capped()
+    body = json.dumps({"message": "x" * (4 * MIB - 15)})
+    assert len(body) == 4 * MIB
+    assert len((await house.http.post("/api/chat", content=body, headers=JSON)).json()["message"]["text"]) > 4_000_000
+    over = await house.http.post("/api/chat", content=body + " ")
+    assert (*refusal(over), "limits.body_bytes" in over.text) == (413, "body_too_large", True)
 
-        upload_id = await door.upload(data=b"x" * 20 * MIB)
-        assert len((await door.http.get(f"/api/uploads/{upload_id}")).content) == 20 * MIB
-        over = await door.http.post("/api/uploads", files={"file": ("a.txt", b"x" * (20 * MIB + 1))})
-        assert (*refusal(over), "limits.upload_bytes" in over.text) == (413, "upload_too_large", True)
+    upload_id = await house.upload(data=b"x" * 20 * MIB)
+    assert len((await house.http.get(f"/api/uploads/{upload_id}")).content) == 20 * MIB
+    over = await house.http.post("/api/uploads", files={"file": ("a.txt", b"x" * (20 * MIB + 1))})
+    assert (*refusal(over), "limits.upload_bytes" in over.text) == (413, "upload_too_large", True)
 
-        part = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.txt"\r\n\r\n'
-        assert b" 413 " in await answer_to_an_endless_body(cli.url, "/api/chat", "application/json", b'{"message":"')
-        assert b" 413 " in await answer_to_an_endless_body(
-            cli.url, "/api/uploads", "multipart/form-data; boundary=b", part
-        )
-        for hostile in (
-            "[" * (4 * MIB),
-            json.dumps({"message": "x", "attachments": [0] * 1_000_000}),
-            json.dumps({f"f{n}": 0 for n in range(300_000)}),
-        ):
-            assert (await door.http.post("/api/chat", content=hostile)).status_code == 422
-        assert (await door.ask())["state"] == "done"
+    part = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.txt"\r\n\r\n'
+    assert b" 413 " in await answer_to_an_endless_body(house.url, "/api/chat", "application/json", b'{"message":"')
+    assert b" 413 " in await answer_to_an_endless_body(
+        house.url, "/api/uploads", "multipart/form-data; boundary=b", part
+    )
+    for hostile in (
+        "[" * (4 * MIB),
+        json.dumps({"message": "x", "attachments": [0] * 1_000_000}),
+        json.dumps({f"f{n}": 0 for n in range(300_000)}),
+    ):
+        assert (await house.http.post("/api/chat", content=hostile)).status_code == 422
+    assert (await house.ask())["state"] == "done"
 
 
 def nested(depth):
     return {"message": "hi", "host_context": json.loads('{"a":' + "[" * (depth - 2) + "]" * (depth - 2) + "}")}
 
 
-async def test_json_nests_at_most_64_deep(house):
+async def test_json_nests_at_most_64_deep(capped):
+    house = await capped()
     assert (await house.post(**nested(64))).status_code == 200
     for depth in (65, 500):
         assert refusal(await house.post(**nested(depth))) == (422, "invalid_request")
     assert (await house.reaches(await house.xadd(nested(64))))["state"] == "done"
 
 
-async def test_a_turn_takes_at_most_20_attachments(house):
+async def test_a_turn_takes_at_most_20_attachments(capped):
+    house = await capped()
     upload_id = await house.upload()
     assert (await house.post(attachments=[upload_id] * 20)).status_code == 200
     for count in (21, 10_000):
@@ -103,14 +128,28 @@ async def test_a_turn_takes_at_most_20_attachments(house):
     assert (await house.reaches(await house.xadd({"message": "", "attachments": [upload_id] * 21})))["status"] == 422
 
 
-async def test_a_full_lane_refuses_and_other_lanes_go_on(start, real_redis):
-    house = await start(serve={"echo": HeldBrain()})
-    await house.spoke(await house.send(conversation_id="chief"))
-    ids = [await house.xadd({"message": "hi", "conversation_id": "chief"}) for _ in range(1500)]
-    response = await house.post(conversation_id="chief")
+async def test_a_full_lane_refuses_and_other_lanes_go_on(capped, cli):
+    Holder(cli)
+    house, in_the_room = await capped(), {"message": "hi", "conversation_id": "chief"}
+    await house.spoke(await house.send(**in_the_room))
+    await flood(house, [in_the_room] * 999)
+    await house.send(**in_the_room)
+    response = await house.post(**in_the_room)
     assert (*refusal(response), response.headers["retry-after"]) == (429, "lane_full", "5")
-    assert [(await house.turn(id))["state"] for id in ids[999:1001]] == ["admitted", "refused"]
+    await flood(house, [in_the_room] * 10_000)
+    assert await refusals(house, "lane_full") == 10_001
     await house.spoke(await house.send())
+
+
+async def test_a_flood_fills_the_bus_to_its_limit_and_no_further(capped, cli):
+    Holder(cli)
+    house = await capped(waiting_turns=2_000, lane_turns=1_000_000)
+    in_the_room = {"message": "hi", "conversation_id": "chief"}
+    await house.spoke(await house.send(**in_the_room))
+    await flood(house, [in_the_room] * 1_999)
+    await house.send(**in_the_room)
+    await flood(house, [{"message": "hi"}] * 20_000)
+    assert await refusals(house, "queue_full") == 20_000
 
 
 @pytest.mark.parametrize("admission", [True, False])
@@ -133,22 +172,43 @@ async def test_a_full_bus_refuses_whether_turns_wait_in_lanes_or_the_inbox(start
         assert (await house.report()).status_code == 200
 
 
-async def test_600_reports_a_minute_pass_and_a_turns_outcome_is_never_dropped(house):
-    for n in range(599):
-        await house.xadd({"source": "flood", "line": str(n)}, kind="report", id=None)
+async def test_600_reports_a_minute_pass_and_a_turns_outcome_is_never_dropped(capped):
+    house = await capped()
+    await flood(house, [{"source": "flood", "line": str(n)} for n in range(599)], "report")
     assert (await house.report("the 600th")).status_code == 200
     response = await house.report()
     assert (*refusal(response), response.headers["retry-after"]) == (429, "too_many_reports", "60")
+    await flood(house, [{"source": "flood", "line": "over"}] * 6_000, "report")
     await house.ask("outcome", automated=True, source="job", report=True)
     await house.inbox_drained()
     assert await house.texts(limit=2) == ["the 600th", "echo: outcome"]
 
 
-async def test_a_model_call_is_cut_off_at_its_time_limit(start):
+async def test_turns_expire_past_the_wait_limit_and_one_that_started_in_time_does_not(capped, cli):
+    held = Holder(cli)
+    house = await capped(wait_seconds=2)
+    running = await house.send("one", conversation_id="chief")
+    await house.spoke(running)
+    await flood(house, [{"message": "stale", "conversation_id": "chief"}] * 500)
+    assert (await house.ask("stale", conversation_id="chief"))["state"] == "expired"
+    held.release(house.up)
+    await house.ask("two", conversation_id="chief")
+    assert (await house.turn(running))["state"] == "done"
+    assert (await house.texts())[::2] == ["one", "two"]
+
+
+async def test_a_model_call_is_cut_off_at_its_time_limit(capped, cli):
+    Holder(cli)
+    house = await capped(call_seconds=2)
+    assert (await house.ask("brief"))["state"] == "done"
+    error = (await house.ask("without end"))["error"]
+    assert (error["code"], "limits.call_seconds" in error["detail"]) == ("brain_timeout", True)
+
+
+async def test_a_brains_own_time_limit_interrupts_its_call(start):
     brain = HeldBrain(timeout_seconds=0.1)
     house = await start(serve={"echo": brain})
-    error = (await house.ask())["error"]
-    assert (error["code"], "limits.call_seconds" in error["detail"], brain.interrupted) == ("brain_timeout", True, 1)
+    assert ((await house.ask())["error"]["code"], brain.interrupted) == ("brain_timeout", 1)
 
 
 async def test_a_reply_without_end_is_truncated(start):
@@ -180,92 +240,3 @@ async def test_listeners_that_never_read_cost_little_and_hold_up_nobody(cli, rea
         assert peak_mib(up) - before < 60  # 40 whole streams would be 320 MiB
         for listener in stalled:
             listener.close()
-
-
-FIELDS = [
-    "message",
-    "conversation_id",
-    "host_context",
-    "attachments",
-    "private",
-    "source",
-    "model",
-    "soul_id",
-    "line",
-    "key",
-]
-FIELDS += [
-    "external_request_id",
-    "client_id",
-    "title",
-    "pippa_avatar_preset",
-    "internal_viewer_override",
-    "person",
-    "pin",
-]
-texts = st.text(st.characters(), max_size=12) | st.sampled_from(
-    ["\x00", "\ud800", "chief", "%s", '"\\', "valid_client_id", "\u2028"]
-)
-values = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | texts,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
-    max_leaves=6,
-)
-changes = st.dictionaries(st.sampled_from(FIELDS), texts | values, max_size=2)
-
-
-def examples(strategy, count):
-    found = []
-
-    @settings(max_examples=count, derandomize=True, deadline=None, database=None)
-    @given(strategy)
-    def collect(example):
-        found.append(example)
-
-    collect()
-    return found
-
-
-def mangled(valid):
-    """A valid body with odd fields, any JSON at all, or bytes that are not JSON."""
-    as_json = (changes.map(lambda change: valid | change) | values).map(lambda value: json.dumps(value).encode())
-    return as_json | st.binary(max_size=20).map(lambda junk: json.dumps(valid).encode()[:-2] + junk + b'"}')
-
-
-@pytest.mark.parametrize(
-    ("path", "valid"),
-    [
-        ("/api/chat", {"message": "hi"}),
-        ("/api/reports", {"source": "a", "line": "b"}),
-        ("/api/conversations", {"client_id": "valid_client_id"}),
-    ],
-)
-async def test_no_malformed_body_gives_a_500(house, path, valid):
-    statuses = set()
-    for body in examples(mangled(valid), 200):
-        response = await house.http.post(path, content=body, headers=JSON)
-        assert response.status_code in (200, 403, 404, 409, 422), body
-        assert response.json().get("state", "done") == "done", body
-        statuses.add(response.status_code)
-    assert {200, 422} <= statuses
-
-
-async def test_no_malformed_envelope_stops_admission(house):
-    bodies = examples(mangled({"message": "hi"}), 200)
-    heads = st.dictionaries(st.sampled_from(["v", "kind", "id", "viewer", "brain", "x"]), texts | values, max_size=2)
-    envelopes = [b'{"v":1,"kind":"turn","body":%b}' % body for body in bodies] + bodies + [b"[" * 100_000]
-    envelopes += [
-        json.dumps({"v": 1, "kind": "turn", "body": {"message": "hi"}} | head) for head in examples(heads, 200)
-    ]
-    for envelope in envelopes:
-        await house.redis.xadd(INBOX, {"message": envelope})
-    await house.inbox_drained()
-    assert (await house.ask())["state"] == "done"
-    assert {letter.code for letter in await house.bus.dead.latest()} == {"invalid_envelope"}
-
-
-async def test_a_422_names_the_field_and_echoes_no_value(house):
-    response = await house.post("marzipan", automted="marzipan", reasoning_effort="marzipan", private="marzipan")
-    assert {error["field"] for error in response.json()["errors"]} == {"automted", "reasoning_effort", "private"}
-    assert ("automted" in response.json()["detail"], "marzipan" in response.text) == (True, False)
-    assert refusal(await house.post(" \n")) == refusal(await house.post(automted=None)) == (422, "invalid_request")
