@@ -133,11 +133,12 @@ async def test_a_full_lane_refuses_and_other_lanes_go_on(capped, cli):
     house, in_the_room = await capped(), {"message": "hi", "conversation_id": "chief"}
     await house.spoke(await house.send(**in_the_room))
     await flood(house, [in_the_room] * 999)
-    await house.send(**in_the_room)
+    ids = [await house.xadd(in_the_room) for _ in range(2)]
     response = await house.post(**in_the_room)
     assert (*refusal(response), response.headers["retry-after"]) == (429, "lane_full", "5")
+    assert [(await house.turn(id))["state"] for id in ids] == ["admitted", "refused"]
     await flood(house, [in_the_room] * 10_000)
-    assert await refusals(house, "lane_full") == 10_001
+    assert await refusals(house, "lane_full") == 10_002
     await house.spoke(await house.send())
 
 
@@ -208,7 +209,8 @@ async def test_a_model_call_is_cut_off_at_its_time_limit(capped, cli):
 async def test_a_brains_own_time_limit_interrupts_its_call(start):
     brain = HeldBrain(timeout_seconds=0.1)
     house = await start(serve={"echo": brain})
-    assert ((await house.ask())["error"]["code"], brain.interrupted) == ("brain_timeout", 1)
+    error = (await house.ask())["error"]
+    assert (error["code"], "limits.call_seconds" in error["detail"], brain.interrupted) == ("brain_timeout", True, 1)
 
 
 async def test_a_reply_without_end_is_truncated(start):
