@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import httpx
 from httpx_sse import EventSource
+from prometheus_client.parser import text_string_to_metric_families
 from redis.asyncio import Redis
 
 from bus.bus import Bus
@@ -204,6 +205,19 @@ class Insider(Caller):
 
 def refusal(response):
     return response.status_code, response.json()["code"]
+
+
+async def scrape(door):
+    """Each series as "name label=value …", without the prefix."""
+    response = await door.http.get("/metrics")
+    assert response.status_code == 200, response.text
+    return {
+        " ".join([sample.name.removeprefix("chiefbus_"), *(f"{k}={v}" for k, v in sample.labels.items() if v)]): (
+            sample.value
+        )
+        for family in text_string_to_metric_families(response.text)
+        for sample in family.samples
+    }
 
 
 async def until_event(events, name):

@@ -6,7 +6,7 @@ from playwright.async_api import expect
 from chiefbus import PermanentError, QuotaError, RetryError, Text
 from chiefbus.pins import hash_pin
 from tests.browser import all_that_it_holds, polled, set_hidden, visit  # noqa: F401
-from tests.harness import FROM_OUTSIDE, MOM, HeldBrain, ScriptedBrain, eventually
+from tests.harness import FROM_OUTSIDE, MOM, HeldBrain, ScriptedBrain, eventually, refusal
 from workers.jobs.worker import JobsWorker
 
 # ruff: noqa: F811 - `visit` is a fixture
@@ -48,7 +48,7 @@ async def test_files_need_no_credential_and_cannot_be_framed(house, path):
 async def test_a_name_cannot_leave_the_folder(house):
     for name in ("%2e%2e/door/face.svg", "..%2Fdoor%2Fface.svg", "shared", "common/api.js%00", ""):
         response = await house.http.get(f"/console/{name}")
-        assert (response.status_code, response.json()["code"]) == (404, "not_found"), name
+        assert refusal(response) == (404, "not_found"), name
 
 
 async def test_a_backlog_appears_says_why_and_drains(start, visit):

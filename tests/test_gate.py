@@ -9,7 +9,7 @@ from schemas.records import Conversation
 from schemas.requests import Turn
 from schemas.settings import Household
 from schemas.visibility import Viewer
-from tests.harness import AUTOMATED, MOM, ScriptedBrain
+from tests.harness import AUTOMATED, MOM, ScriptedBrain, refusal
 from workers.admission.gate import judge_turn
 from workers.brains.presets import PRESETS
 
@@ -257,11 +257,11 @@ async def test_ordinary_turns_meet_none_of_the_rules(start):
 )
 async def test_ordinary_turns_have_refusals_of_their_own(house, turn, headers, expected):
     response = await house.post(headers=headers, **turn)
-    assert (response.status_code, response.json()["code"]) == expected
+    assert refusal(response) == expected
     assert [each["id"] for each in (await house.http.get("/api/conversations")).json()["conversations"]] == ["chief"]
 
 
 async def test_a_brain_that_was_never_served_says_what_to_set(house):
     response = await house.post(brain="claude")
-    assert (response.status_code, response.json()["code"]) == (503, "brain_unavailable")
+    assert refusal(response) == (503, "brain_unavailable")
     assert "ANTHROPIC_API_KEY" in response.json()["detail"]

@@ -9,7 +9,7 @@ import pytest
 from redis.asyncio import Redis
 
 from chiefbus import Text
-from tests.harness import INBOX, JSON, Caller, HeldBrain, Insider, ScriptedBrain, refusal, text_of
+from tests.harness import INBOX, JSON, Caller, HeldBrain, Insider, ScriptedBrain, refusal, scrape, text_of
 from tests.held_brain import Holder
 
 MIB = 2**20
@@ -43,11 +43,6 @@ async def flood(house, bodies, kind="turn"):
             pipeline.xadd(INBOX, {"message": json.dumps({"v": 1, "kind": kind, "body": body})})
         await pipeline.execute()
     await house.inbox_drained()
-
-
-async def refusals(house, code):
-    metrics = dict(line.rsplit(" ", 1) for line in (await house.http.get("/metrics")).text.splitlines())
-    return float(metrics[f'chiefbus_refusals_total{{code="{code}"}}'])
 
 
 async def endless(start=b""):
@@ -138,7 +133,7 @@ async def test_a_full_lane_refuses_and_other_lanes_go_on(capped, cli):
     assert (*refusal(response), response.headers["retry-after"]) == (429, "lane_full", "5")
     assert [(await house.turn(id))["state"] for id in ids] == ["admitted", "refused"]
     await flood(house, [in_the_room] * 10_000)
-    assert await refusals(house, "lane_full") == 10_002
+    assert (await scrape(house))["refusals_total code=lane_full"] == 10_002
     await house.spoke(await house.send())
 
 
@@ -150,7 +145,7 @@ async def test_a_flood_fills_the_bus_to_its_limit_and_no_further(capped, cli):
     await flood(house, [in_the_room] * 1_999)
     await house.send(**in_the_room)
     await flood(house, [{"message": "hi"}] * 20_000)
-    assert await refusals(house, "queue_full") == 20_000
+    assert (await scrape(house))["refusals_total code=queue_full"] == 20_000
 
 
 @pytest.mark.parametrize("admission", [True, False])

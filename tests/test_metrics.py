@@ -7,30 +7,16 @@ import subprocess
 from pathlib import Path
 
 import httpx
-from prometheus_client.parser import text_string_to_metric_families
 
 from chiefbus import Finish, PermanentError, QuotaError, Text
 from schemas.records import Credential
 from tests.conftest import need
-from tests.harness import AUTOMATED, FROM_OUTSIDE, MOM, Caller, HeldBrain, ScriptedBrain, eventually
+from tests.harness import AUTOMATED, FROM_OUTSIDE, MOM, Caller, HeldBrain, ScriptedBrain, eventually, scrape
 from tests.processes import Process, free_port
 
 ROOT = Path(__file__).parents[1]
 DEPLOY = ROOT / "deploy"
 NIGHTLY = {"nightly": {"cron": "0 3 * * *", "prompt": "Tidy up."}}
-
-
-async def scrape(door):
-    """Each series as "name label=value …", without the prefix."""
-    response = await door.http.get("/metrics")
-    assert response.status_code == 200, response.text
-    return {
-        " ".join([sample.name.removeprefix("chiefbus_"), *(f"{k}={v}" for k, v in sample.labels.items() if v)]): (
-            sample.value
-        )
-        for family in text_string_to_metric_families(response.text)
-        for sample in family.samples
-    }
 
 
 def counted(series):

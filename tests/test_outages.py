@@ -8,7 +8,7 @@ import pytest
 
 from tests import careful
 from tests.chaos.proxy import Proxy
-from tests.harness import ASYNC, INBOX, eventually, text_of, until_event
+from tests.harness import ASYNC, INBOX, eventually, refusal, text_of, until_event
 from tests.held_brain import Holder, said
 
 DURABLE = {"appendonly": "yes", "appendfsync": "always"}
@@ -29,7 +29,7 @@ async def test_with_redis_away_the_door_answers_503_and_a_resend_runs_once(new_r
         app.http.post("/api/conversations", json={"client_id": "made-in-the-dark"}),
         app.http.get("/readyz"),
     )
-    assert [(each.status_code, each.json()["code"]) for each in refused] == [(503, "bus_unavailable")] * 4
+    assert [refusal(each) for each in refused] == [(503, "bus_unavailable")] * 4
     assert refused[0].headers["Retry-After"] == "1"
     assert (await app.http.get("/healthz")).status_code == 200
 
@@ -116,7 +116,7 @@ async def test_a_full_redis_refuses_new_turns_finishes_the_old_and_resumes_once_
     async def fill(thread):
         while (response := await app.post("x" * 20_000, conversation_id=thread, headers=ASYNC)).status_code == 202:
             admitted[response.json()["turn_id"]] = thread
-        return response.status_code, response.json()["code"]
+        return refusal(response)
 
     assert set(await asyncio.gather(*map(fill, threads))) == {(503, "bus_unavailable")}
     assert len(admitted) > 30

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import text_of
+from tests.harness import refusal, text_of
 from tests.providers import KEY, VENDORS, WAIT_SECONDS, Fault, Provider, Reply
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "eighth_brain"
@@ -169,6 +169,6 @@ async def test_the_example_brain_answers_behind_the_gate(start, monkeypatch):
     refused = await house.post("Will it rain?", master_chief=True, automated=True)
     turn = await house.ask("Are you sure?", master_chief=True)
 
-    assert (refused.status_code, refused.json()["code"]) == (409, "automated_turn")
+    assert refusal(refused) == (409, "automated_turn")
     assert (turn["message"]["brain"], turn["message"]["model"]) == ("oracle", "oracle-1")
     assert await house.texts() == ["Will it snow?", "Without a doubt.", "Are you sure?", "Ask again after breakfast."]

@@ -5,7 +5,7 @@ from fastapi.routing import iter_route_contexts
 
 from chiefbus import PermanentError, Text
 from schemas.records import Credential
-from tests.harness import FROM_OUTSIDE, ScriptedBrain
+from tests.harness import FROM_OUTSIDE, ScriptedBrain, refusal
 
 WORDS = "marzipan"
 CALLERS = ("owner", "owner in Quiet Mode", "another person", "automated", "metrics", "revoked", "no credential")
@@ -129,6 +129,6 @@ async def test_the_room_is_refused_outright_and_its_turns_are_unseen(house, call
         if "{conversation_id}" in route:
             method, path = route.format(conversation_id="chief").split()
             response = await house.http.request(method, path, headers=headers, **ROUTES[route][1])
-            assert (response.status_code, response.json()["code"]) == (403, code), route
+            assert refusal(response) == (403, code), route
     assert (await house.turn(turn["turn_id"], headers))["code"] == "turn_not_found"
     assert "chief" not in (await house.http.get("/api/conversations", headers=headers)).text

@@ -8,7 +8,7 @@ from itertools import pairwise
 import pytest
 
 from chiefbus import PermanentError, QuotaError, RetryError, Text
-from tests.harness import AUTOMATED, FROM_OUTSIDE, MOM, HeldBrain, ScriptedBrain, eventually
+from tests.harness import AUTOMATED, FROM_OUTSIDE, MOM, HeldBrain, ScriptedBrain, eventually, refusal, scrape
 from workers.jobs.worker import JobsWorker
 
 BRISK = {"lease_seconds": 3}  # a queue is explained once it has waited for a third of this
@@ -185,7 +185,7 @@ async def test_a_retry_that_the_gate_refuses_says_so(start):
     await house.http.delete(f"/api/conversations/{origin}")
 
     refused = await house.http.post(f"/api/dead/{failed}/retry")
-    assert (refused.status_code, refused.json()["code"]) == (404, "origin_not_found")
+    assert refusal(refused) == (404, "origin_not_found")
 
 
 async def test_an_invalid_entry_can_be_purged_but_not_retried(house):
@@ -195,7 +195,7 @@ async def test_an_invalid_entry_can_be_purged_but_not_retried(house):
     first, *rest = await letters(house)
 
     refused = await house.http.post(f"/api/dead/{first}/retry")
-    assert (refused.status_code, refused.json()["code"]) == (409, "not_retryable")
+    assert refusal(refused) == (409, "not_retryable")
     assert (await house.http.delete(f"/api/dead/{first}")).json() == {"purged": 1}
     assert await letters(house) == rest
     assert (await house.http.delete("/api/dead")).json() == {"purged": 2}
@@ -234,8 +234,7 @@ async def test_a_job_is_run_now_and_quiet_mode_hides_where_its_text_is(start):
     outcome = await eventually(last_outcome)
     assert (outcome["status"], outcome["run_id"]) == ("ok", started.json()["run_id"])
     assert (await house.texts(outcome["conversation_id"]))[0] == "Tidy up."
-    line = 'chiefbus_job_last_success_timestamp_seconds{job_name="nightly"} '
-    succeeded = float((await house.http.get("/metrics")).text.partition(line)[2].split()[0])
+    succeeded = (await scrape(house))["job_last_success_timestamp_seconds job_name=nightly"]
     assert succeeded == datetime.fromisoformat(outcome["at"]).timestamp()
 
     await house.quiet()

@@ -8,7 +8,7 @@ import pytest
 from chiefbus import pins
 from schemas.records import Credential
 from tests.conftest import need
-from tests.harness import FROM_OUTSIDE, MOM, HeldBrain, eventually, until_event
+from tests.harness import FROM_OUTSIDE, MOM, HeldBrain, eventually, refusal, until_event
 from tests.processes import free_port
 
 PIN_HASH = pins.hash_pin("2468")
@@ -44,7 +44,7 @@ async def test_a_request_that_only_looks_local_needs_a_credential(house):
         {"Authorization": "Basic ZGFkOjEyMzQ="},
     ]:
         response = await house.post(headers=headers)
-        assert (response.status_code, response.json()["code"]) == (401, "pin_required"), headers
+        assert refusal(response) == (401, "pin_required"), headers
     for headers in ({}, {"Host": f"LocalHost:{port}"}, {"Host": f"[::1]:{port}"}, {"Origin": house.url}):
         assert await person(house, headers) == "dad"
 
@@ -66,7 +66,7 @@ async def test_a_job_cannot_pass_as_dad_by_forgetting_the_flag(house, flag):
     token = await bearer(house, automated=True)
     for headers in (token, token | {"X-Automated": "false"}, {"X-Automated": "TRUE"}):
         response = await house.post(conversation_id="chief", headers=headers, **flag)
-        assert (response.status_code, response.json()["code"]) == (409, "automated_turn")
+        assert refusal(response) == (409, "automated_turn")
         refused = [
             await house.http.post(
                 "/api/conversations", json={"client_id": "x" * 8, "screen_safe": True}, headers=headers

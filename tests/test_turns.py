@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from chiefbus import Finish, PermanentError, Reasoning, Text
-from tests.harness import ASYNC, MOM, HeldBrain, ScriptedBrain, eventually, text_of, until_event
+from tests.harness import ASYNC, MOM, HeldBrain, ScriptedBrain, eventually, refusal, text_of, until_event
 
 
 @pytest.mark.parametrize("redis", [None, "memory"])
@@ -114,7 +114,7 @@ async def test_without_admission_a_waiting_caller_is_withdrawn_and_an_async_one_
     house = await start(admission=False, door={"verdict_seconds": 0.2})
     withdrawn = await house.post("withdrawn", conversation_id="chief")
     queued = await house.post("kept", conversation_id="chief", headers=ASYNC)
-    assert (withdrawn.status_code, withdrawn.json()["code"]) == (503, "admission_unavailable")
+    assert refusal(withdrawn) == (503, "admission_unavailable")
     assert (queued.status_code, queued.json()["state"]) == (202, "queued")
     assert (await house.http.get("/readyz")).status_code == 503
 
@@ -147,7 +147,7 @@ async def test_a_request_id_is_spent_on_one_body_for_one_viewer_source_and_brain
     turn = {"source": "sizzle", "external_request_id": "r1"}
     first = await house.ask(**turn)
     reused = await house.post("another body", **turn)
-    assert (reused.status_code, reused.json()["code"]) == (422, "request_id_reused")
+    assert refusal(reused) == (422, "request_id_reused")
     others = [await house.ask(**turn | change) for change in ({"headers": MOM}, {"source": "x"}, {"brain": "ollama"})]
     assert len({each["turn_id"] for each in (first, *others)}) == 4
 
