@@ -2,13 +2,18 @@ PYTHON ?= $(shell command -v python3.11 || echo python3)
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint chaos bench
+.PHONY: run test test-slow test-all lint chaos bench
 
 run: $(VENV)/.installed  ## Play the demo
 	@$(BIN)/chiefbus demo
 
-test: $(VENV)/.dev-installed  ## Run the tests
-	$(BIN)/pytest -n 3
+test: $(VENV)/.dev-installed  ## Run the tests, less the slow ones
+	$(BIN)/pytest -n 3 -m 'not slow'
+
+test-slow: $(VENV)/.dev-installed
+	$(BIN)/pytest -n 3 -m slow
+
+test-all: test test-slow  ## Run every test
 
 lint: $(VENV)/.dev-installed  ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .

@@ -12,7 +12,7 @@ import uvloop
 
 from benchmarks import measures, report
 from benchmarks.workload import CONVERSATIONS, IN_FLIGHT, ROWS
-from chiefbus.process import settle_process
+from chiefbus.runtime.process import settle_process
 
 ONCE = ("soak", "idle", "idle apart")  # they count, or take minutes; the rest are timed
 

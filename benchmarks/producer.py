@@ -10,7 +10,7 @@ from redis.asyncio.client import PubSub
 from benchmarks import workload
 from benchmarks.rig import Rig
 from bus.bus import Bus
-from bus.link import pools_at
+from bus.redis.link import pools_at
 from schemas.names import new_id
 from schemas.records import Conversation
 from schemas.settings import Settings

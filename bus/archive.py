@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from bus.conversations import Conversations
 from bus.lanes import pair_weight
-from bus.link import Link, digest, present
+from bus.redis.link import Link, digest, present
 from bus.uploads import Uploads
 from schemas.archive import Content, ConversationLine, RowLine, UploadLine
 from schemas.names import ROOM

@@ -2,14 +2,14 @@
 
 from typing import Self
 
-from bus.bell import Bell
 from bus.conversations import Conversations
 from bus.credentials import Credentials
 from bus.dead import DeadLetters
 from bus.errors import BusError
 from bus.inbox import Inbox
 from bus.lanes import Lanes
-from bus.link import Link, Pools
+from bus.redis.bell import Bell
+from bus.redis.link import Link, Pools
 from bus.roster import Roster
 from bus.turns import Turns
 from bus.uploads import Uploads

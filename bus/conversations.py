@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic_core import from_json
 
-from bus.link import Link, digest
+from bus.redis.link import Link, digest
 from schemas.names import ROOM
 from schemas.records import Conversation, Row
 

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 from pydantic_core import from_json, to_json
 
-from bus.link import Link, digest
-from bus.scripts import millis
+from bus.redis.link import Link, digest
+from bus.redis.scripts import millis
 from schemas.records import Credential
 
 SESSION_PREFIX = "cbs_"

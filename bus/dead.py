@@ -3,7 +3,7 @@
 import asyncio
 
 from bus.inbox import Inbox
-from bus.link import Link
+from bus.redis.link import Link
 from schemas.envelopes import TurnEnvelope
 from schemas.names import new_id
 from schemas.records import DeadLetter

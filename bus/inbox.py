@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from bus.bell import Bell
-from bus.link import ANSWER_SECONDS, Link, present
-from bus.scripts import BATCH_BYTES
+from bus.redis.bell import Bell
+from bus.redis.link import ANSWER_SECONDS, Link, present
+from bus.redis.scripts import BATCH_BYTES
 from schemas.envelopes import ReportEnvelope, TurnEnvelope
 from schemas.names import new_id
 from schemas.records import Row

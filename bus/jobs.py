@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from bus.inbox import check_size
-from bus.link import Link, digest
+from bus.redis.link import Link, digest
 from schemas.envelopes import Envelope, TurnEnvelope
 from schemas.jobs import JobOutcome, JobRecord
 from schemas.names import ROOM
@@ -18,7 +18,7 @@ KEEP_SECONDS = 400 * DAY  # outlasts the wait of a yearly job, and forgets one t
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class JobSnapshot:
     """A job's record as it stood at `now`, on Redis's clock. A job with none stored starts from that moment."""
 
     name: str
@@ -32,25 +32,25 @@ class Jobs:
         self._link = link
         self.lease = timedelta(seconds=link.settings.workers.lease_seconds)
 
-    async def look(self, names: Collection[str]) -> tuple[list[Sighting], list[str]]:
+    async def look(self, names: Collection[str]) -> tuple[list[JobSnapshot], list[str]]:
         """These jobs, and the ids in arq's queue. A run whose turn has ended is ended first."""
         while names:
             millis, found, queued = await self._link.run("job_look", names=list(names))
-            now, sightings, is_current = datetime.fromtimestamp(millis / 1000, UTC), [], True
+            now, snapshots, is_current = datetime.fromtimestamp(millis / 1000, UTC), [], True
             for name, (stored, turn) in zip(names, found, strict=True):
                 record = JobRecord.model_validate_json(stored) if stored else JobRecord(through=now)
-                sightings.append(seen := Sighting(name, now, record, stored))
+                snapshots.append(seen := JobSnapshot(name, now, record, stored))
                 if record.run and record.run.stage == "turn" and (outcome := _outcome(record.run.id, turn, now)):
                     await self.change(seen, record.ended(outcome))
                     is_current = False
             if is_current:
-                return sightings, [id.decode() for id in queued]
+                return snapshots, [id.decode() for id in queued]
         return [], []
 
-    async def get(self, name: str) -> Sighting:
+    async def get(self, name: str) -> JobSnapshot:
         return (await self.look([name]))[0][0]
 
-    async def change(self, seen: Sighting, record: JobRecord, envelope: Envelope | None = None) -> bool:
+    async def change(self, seen: JobSnapshot, record: JobRecord, envelope: Envelope | None = None) -> bool:
         """Stores the record and queues the envelope. False, with neither done, if the job changed since it was seen."""
         settings, message, turn = self._link.settings, envelope and envelope.encode(), None
         if message and isinstance(envelope, TurnEnvelope):

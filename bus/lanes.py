@@ -7,8 +7,8 @@ from pydantic import TypeAdapter
 from pydantic_core import from_json
 from typing_extensions import TypedDict
 
-from bus.link import ANSWER_SECONDS, Link
-from bus.scripts import millis
+from bus.redis.link import ANSWER_SECONDS, Link
+from bus.redis.scripts import millis
 from schemas.envelopes import TurnEnvelope
 from schemas.names import new_id
 from schemas.records import Row

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator
 
-from bus.link import Link, present
+from bus.redis.link import Link, present
 
 Role = Literal["admission", "brain", "jobs"]
 LuaTable = BeforeValidator(lambda table: table or {})  # fakeredis writes an empty one as []
@@ -36,7 +36,7 @@ class BrainCard(BaseModel):
     cooldown: Cooldown | None = None
 
 
-class Roll(BaseModel):
+class RosterSnapshot(BaseModel):
     """The living workers, and every brain that has ever had one. Times are milliseconds on Redis's clock."""
 
     now: int = 0
@@ -54,16 +54,16 @@ class Roster:
     def __init__(self, link: Link) -> None:
         self._link = link
 
-    async def read(self) -> Roll:
+    async def read(self) -> RosterSnapshot:
         stored = await self._link.send("GET", self._link.keys.roster)
-        roll = Roll.model_validate_json(stored or "{}")
-        roll.now = int(await self._link.now() * 1000)
-        oldest = roll.now - self._link.settings.workers.lease_seconds * 1000
-        roll.workers = {id: worker for id, worker in roll.workers.items() if worker.seen_at >= oldest}
-        for brain in roll.brains.values():
-            if brain.cooldown and brain.cooldown.ends_at <= roll.now:
+        roster = RosterSnapshot.model_validate_json(stored or "{}")
+        roster.now = int(await self._link.now() * 1000)
+        oldest = roster.now - self._link.settings.workers.lease_seconds * 1000
+        roster.workers = {id: worker for id, worker in roster.workers.items() if worker.seen_at >= oldest}
+        for brain in roster.brains.values():
+            if brain.cooldown and brain.cooldown.ends_at <= roster.now:
                 brain.cooldown = None
-        return roll
+        return roster
 
     async def sweep(self, workers: Mapping[str, WorkerCard], *, leaving: bool = False) -> tuple[float, list[str]]:
         """Signs the workers in and fires what is due. Returns the seconds to the next timer, and reclaimed turns."""

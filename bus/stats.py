@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic_core import from_json
 
 from bus.inbox import Entry
-from bus.link import Link
+from bus.redis.link import Link
 
 
 class LaneHead(BaseModel):

@@ -6,9 +6,9 @@ from time import monotonic
 
 from pydantic_core import to_json
 
-from bus.bell import Bell
 from bus.conversations import Conversations
-from bus.link import Link
+from bus.redis.bell import Bell
+from bus.redis.link import Link
 from schemas.records import Conversation, Row, TurnRecord, TurnView
 from schemas.refusals import Refusal
 

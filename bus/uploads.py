@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from bus.link import Link
-from bus.scripts import millis
+from bus.redis.link import Link
+from bus.redis.scripts import millis
 from schemas.records import Upload
 
 

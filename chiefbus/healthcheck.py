@@ -8,9 +8,9 @@ import typer
 from bus.bus import Bus
 from bus.roster import Role
 from chiefbus.cli.common import fail, group, load_settings, run
-from chiefbus.home import door_url
-from chiefbus.remote import Remote
-from chiefbus.stores import shared_pools
+from chiefbus.runtime.addresses import door_url
+from chiefbus.runtime.remote import Remote
+from chiefbus.runtime.stores import shared_pools
 from schemas.settings import Settings
 
 app = group()
@@ -32,9 +32,9 @@ async def _ask_door(settings: Settings) -> None:
 async def _ask_roster(settings: Settings, role: Role) -> None:
     """A heartbeat comes from the worker's event loop, so one that is frozen or cut off from Redis has none."""
     async with Bus(settings, await shared_pools(settings)) as bus:
-        roll = await bus.roster.read()
+        roster = await bus.roster.read()
     host = socket.gethostname()
-    if not any(worker.host == host for worker in roll.in_role(role)):
+    if not any(worker.host == host for worker in roster.in_role(role)):
         fail(f"No {role} worker on {host} has had a heartbeat in the last {settings.workers.lease_seconds:g} seconds")
 
 

@@ -143,3 +143,7 @@ class PermanentError(BrainError):
 
 class SetupError(PermanentError):
     pass
+
+
+class UnsupportedAttachmentError(PermanentError):
+    """For chiefbus's own use. A plug-in says what it takes with `accepts`."""

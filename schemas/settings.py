@@ -1,4 +1,4 @@
-"""Every setting, with its default. `chiefbus.config` loads them."""
+"""Every setting, with its default. `chiefbus.runtime.settings` loads them."""
 
 from datetime import UTC, datetime
 from pathlib import Path

@@ -7,11 +7,11 @@ from collections import Counter
 import pytest
 import structlog
 
-from bus.link import pools_at, pools_in_memory
-from chiefbus.embedded import find_server
+from bus.redis.link import pools_at, pools_in_memory
+from chiefbus.runtime.embedded import find_server
 from schemas.settings import Settings
-from tests.harness import House
-from tests.processes import Cli, RedisProcess
+from tests.support.harness import House
+from tests.support.processes import Cli, RedisProcess
 
 OUTSIDE = re.compile(r"CHIEFBUS_.*|.*_API_KEY|.*_BASE_URL|OLLAMA_.*|.*_PROXY", re.IGNORECASE)
 

@@ -23,7 +23,7 @@ app = group()
 @app.command()
 def export(path: File, config: Config = None) -> None:
     """Write all but the private conversations to a JSON Lines file."""
-    from chiefbus.archive import write_export
+    from chiefbus.operations.archive import write_export
 
     async def write(bus: "Bus") -> "EndLine":
         _stop_as_on_ctrl_c()
@@ -37,7 +37,7 @@ def export(path: File, config: Config = None) -> None:
 def import_(path: File, config: Config = None) -> None:
     """Add what an export holds. Nothing stored is overwritten."""
     from bus.errors import BusError
-    from chiefbus.archive import Reader, import_lines
+    from chiefbus.operations.archive import Reader, import_lines
 
     conflicts = []
 
@@ -76,7 +76,7 @@ def _stop_as_on_ctrl_c() -> None:
 
 @contextlib.contextmanager
 def _failing_on(path: Path, consequence: str | None = None) -> Iterator[None]:
-    from chiefbus.archive import ArchiveError
+    from chiefbus.operations.archive import ArchiveError
 
     try:
         yield

@@ -32,11 +32,11 @@ def fail(message: str) -> NoReturn:
 
 
 def load_settings(path: Path | None, overrides: Mapping[tuple[str | int, ...], Any] | None = None) -> "Settings":
-    from chiefbus import config
+    from chiefbus.runtime.settings import SettingsError, load
 
     try:
-        return config.load(path, {trail: value for trail, value in (overrides or {}).items() if value is not None})
-    except config.SettingsError as error:
+        return load(path, {trail: value for trail, value in (overrides or {}).items() if value is not None})
+    except SettingsError as error:
         fail(str(error))
 
 
@@ -47,7 +47,7 @@ def run(main: Coroutine[Any, Any, T]) -> T:
     import uvloop
 
     from bus.errors import BusError
-    from chiefbus.home import StartError
+    from chiefbus.runtime.data_folder import StartError
     from schemas.brains import BrainError
     from schemas.refusals import RefusedError
 
@@ -70,8 +70,8 @@ def run(main: Coroutine[Any, Any, T]) -> T:
 
 def operate(config: Path | None, command: Callable[["Bus"], Awaitable[T]], *, start: bool = True) -> T:
     """Runs an operator's command, which needs only Redis."""
-    from chiefbus import logs
-    from chiefbus.stores import operator_bus
+    from chiefbus.runtime import logs
+    from chiefbus.runtime.stores import operator_bus
 
     settings = load_settings(config)
     logs.configure("warning")

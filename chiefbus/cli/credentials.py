@@ -28,7 +28,7 @@ def _require_member(household: "Household", person: str) -> None:
 @pin.command("set")
 def set_pin(person: Annotated[str, typer.Argument(metavar="PERSON")], config: Config = None) -> None:
     """Set a person's PIN, typed or piped in. It ends their sessions."""
-    from chiefbus import pins
+    from chiefbus.door import pins
 
     _require_member(load_settings(config).household, person)
     if sys.stdin.isatty():

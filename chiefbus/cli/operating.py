@@ -28,7 +28,7 @@ def status(
 
     from bus.errors import BusUnavailableError
     from chiefbus.cli import screens
-    from chiefbus.status import owners_status
+    from chiefbus.operations.status import owners_status
 
     async def once(bus: "Bus") -> None:
         current = await owners_status(bus)
@@ -51,9 +51,9 @@ def status(
 @app.command()
 def doctor(config: Config = None) -> None:
     """Check the settings, Redis, workers, brains and exposure."""
-    from chiefbus import logs
     from chiefbus.cli import screens
-    from chiefbus.doctor import examine
+    from chiefbus.operations.doctor import examine
+    from chiefbus.runtime import logs
 
     async def main() -> list[str]:
         levels: list[str] = []

@@ -11,12 +11,12 @@ from rich.table import Table
 from rich.text import Text
 
 from chiefbus.cli.common import duration, printable
-from chiefbus.status import how_to_start
+from chiefbus.operations.status import how_to_start
 from schemas.jobs import JobStatus
 from schemas.status import BrainView, Queue, Status
 
 if TYPE_CHECKING:
-    from chiefbus.doctor.findings import Finding
+    from chiefbus.operations.doctor.findings import Finding
 
 HOME_AND_CLEAR = "\033[H\033[J"
 NEVER_WRAPS = 10_000

@@ -29,8 +29,8 @@ def up(
     config: Config = None,
 ) -> None:
     """Run everything in one process: Redis, door and workers."""
-    from chiefbus.config import brain_overrides
-    from chiefbus.launch import run_everything
+    from chiefbus.runtime.launch import run_everything
+    from chiefbus.runtime.settings import brain_overrides
 
     brain = brain or (load_settings(config).default_brain if model else None)
     settings = load_settings(config, {("door", "port"): port, **brain_overrides(brain, model)})
@@ -40,7 +40,7 @@ def up(
 @app.command()
 def demo() -> None:
     """Play a morning through the real pipeline, on throwaway data."""
-    from chiefbus.demo import play
+    from chiefbus.cli.demo import play
 
     run(play())
 
@@ -53,7 +53,7 @@ def init(config: Config = None) -> None:
     path = config or Path(os.environ.get("CHIEFBUS_CONFIG") or "chiefbus.toml")
     try:
         with path.open("xb") as file:
-            file.write((files("chiefbus") / "starter.toml").read_bytes())
+            file.write((files("chiefbus.runtime") / "starter.toml").read_bytes())
     except FileExistsError:
         fail(f"{path} already exists, and was left as it is")
     except OSError as error:
@@ -64,7 +64,7 @@ def init(config: Config = None) -> None:
 @app.command()
 def door(port: Port = None, config: Config = None) -> None:
     """Run the HTTP door alone, on a shared Redis."""
-    from chiefbus.launch import run_door
+    from chiefbus.runtime.launch import run_door
 
     run(run_door(load_settings(config, {("door", "port"): port})))
 
@@ -85,7 +85,7 @@ def brain_worker(
     config: Config = None,
 ) -> None:
     """Answer turns."""
-    from chiefbus.process import create_brains
+    from chiefbus.runtime.process import create_brains
     from workers.brains.worker import BrainWorker
 
     _run_worker(load_settings(config), lambda bus: BrainWorker(bus, create_brains(bus.settings, names or ())))
@@ -100,6 +100,6 @@ def jobs_worker(config: Config = None) -> None:
 
 
 def _run_worker(settings: "Settings", create: Callable[["Bus"], "Worker"]) -> None:
-    from chiefbus.launch import run_worker
+    from chiefbus.runtime.launch import run_worker
 
     run(run_worker(settings, create))

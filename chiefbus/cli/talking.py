@@ -12,7 +12,7 @@ import typer
 from chiefbus.cli.common import Config, fail, group, load_settings, printable, run
 
 if TYPE_CHECKING:
-    from chiefbus.remote import Remote
+    from chiefbus.runtime.remote import Remote
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ class Switch(StrEnum):
 
 
 def _through_door(config: Path | None, command: Callable[["Remote"], Awaitable[T]]) -> T:
-    from chiefbus.remote import Remote
+    from chiefbus.runtime.remote import Remote
 
     async def main(door: Remote) -> T:
         async with door:
@@ -79,7 +79,7 @@ def report(
     config: Config = None,
 ) -> None:
     """Leave one line in the room. It wakes no brain."""
-    from chiefbus.transcript import line_of
+    from chiefbus.cli.transcript import line_of
 
     status = "failed" if failed else "ok"
     body = {"source": source, "line": line, "status": status, "key": key, "conversation_id": conversation}
@@ -94,7 +94,7 @@ def history(
     config: Config = None,
 ) -> None:
     """Print the room, or another conversation."""
-    from chiefbus.transcript import line_of
+    from chiefbus.cli.transcript import line_of
 
     path = f"/api/conversations/{quote(conversation, safe='')}"
 

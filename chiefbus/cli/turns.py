@@ -29,11 +29,11 @@ def list_turns(
     """Running turns, then waiting ones, oldest first."""
 
     async def command(bus: "Bus") -> None:
-        roll, rows = await bus.roster.read(), list[tuple[object, ...]]()
-        async for turn in bus.turns.open(sorted(roll.brains)):
+        roster, rows = await bus.roster.read(), list[tuple[object, ...]]()
+        async for turn in bus.turns.open(sorted(roster.brains)):
             if len(rows) == limit:
                 break
-            age = duration((roll.now - turn.queued_at) / 1000)
+            age = duration((roster.now - turn.queued_at) / 1000)
             rows.append((turn.id, turn.state, turn.brain, turn.viewer or turn.sender, turn.conversation, age))
         print_table(("turn", "state", "brain", "viewer", "conversation", "age"), rows, "No turn is open.")
 

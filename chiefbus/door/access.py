@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from bus.bus import Bus
-from chiefbus.door.guard import Caller
+from chiefbus.door.callers import Caller
 from schemas.names import ROOM
 from schemas.records import Conversation
 from schemas.refusals import CONVERSATION_NOT_FOUND, Refusal, RefusedError

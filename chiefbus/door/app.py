@@ -1,4 +1,4 @@
-"""Puts the routes together, behind the guard."""
+"""Puts the routes together, behind the check of who is calling."""
 
 from importlib.metadata import version
 from typing import Any
@@ -8,8 +8,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from bus.bus import Bus
+from chiefbus.door.callers import IdentifyCaller
 from chiefbus.door.errors import Error, on_http_error, on_invalid_parameter
-from chiefbus.door.guard import Guard
 from chiefbus.door.routes import (
     avatars,
     chat,
@@ -52,7 +52,7 @@ def create_app(bus: Bus) -> FastAPI:
         responses={"4XX": {"model": Error}, "5XX": {"model": Error}},
         exception_handlers={RequestValidationError: on_invalid_parameter, HTTPException: on_http_error},
     )
-    app.add_middleware(Guard, bus=bus)
+    app.add_middleware(IdentifyCaller, bus=bus)
     for module in ROUTES:
         app.include_router(module.router)
     return app

@@ -4,7 +4,7 @@ import asyncio
 from time import monotonic
 
 from bus.turns import Snapshot
-from chiefbus.door.guard import PIN_REQUIRED, Caller
+from chiefbus.door.callers import PIN_REQUIRED, Caller
 from schemas.names import ROOM
 from schemas.refusals import TURN_NOT_FOUND, RefusedError
 

@@ -8,11 +8,12 @@ from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
 
-from bus.bell import EVERYONE
 from bus.bus import Bus
+from bus.redis.bell import EVERYONE
 from chiefbus.door.app import create_app
 from chiefbus.door.closing import GRACE_SECONDS, Closing
-from chiefbus.home import StartError, door_url
+from chiefbus.runtime.addresses import door_url
+from chiefbus.runtime.data_folder import StartError
 
 BACKLOG = 4096
 
@@ -43,7 +44,7 @@ class DoorServer:
             lifespan="off",
             log_config=None,
             access_log=False,  # a URL may hold a caller's own ids
-            proxy_headers=False,  # the guard must see the real peer
+            proxy_headers=False,  # trust needs the real peer
             server_header=False,
             backlog=BACKLOG,
             timeout_keep_alive=75,

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
 
+from chiefbus.runtime.addresses import is_loopback
+
 Headers = Mapping[str, str]
 
 _HOST = re.compile(r"(?:\[(?P<v6>[^]]+)\]|(?P<name>[^:]+))(?::\d+)?")
@@ -50,10 +52,3 @@ def _is_loopback_name(host: str) -> bool:
         return False
     name = match["v6"] or match["name"]
     return is_loopback(name)
-
-
-def is_loopback(name: str) -> bool:
-    try:
-        return ip_address(name).is_loopback
-    except ValueError:
-        return name.removesuffix(".") == "localhost"

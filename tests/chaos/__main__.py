@@ -10,8 +10,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from chiefbus.embedded import find_server
-from chiefbus.process import settle_process
+from chiefbus.runtime.embedded import find_server
+from chiefbus.runtime.process import settle_process
 from tests.chaos.checker import check
 from tests.chaos.run import run
 from tests.conftest import OUTSIDE

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tests.chaos.evidence import SLOW_PAUSE
 from tests.chaos.fleet import LEASE_SECONDS, Fleet, Member
-from tests.processes import RedisProcess
+from tests.support.processes import RedisProcess
 
 AT_ONCE = 2
 

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 from tests.chaos.proxy import Proxy
-from tests.processes import Cli, RedisProcess, free_port
+from tests.support.processes import Cli, RedisProcess, free_port
 
 LEASE_SECONDS = 2
 ROLES = {"door": 2, "admission": 2, "brain": 3}

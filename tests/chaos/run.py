@@ -10,7 +10,7 @@ from tests.chaos.callers import App, Doors
 from tests.chaos.evidence import ROOM, Evidence, Key
 from tests.chaos.faults import Storm
 from tests.chaos.fleet import running_fleet
-from tests.harness import everything_in
+from tests.support.harness import everything_in
 
 PREFIX = "chiefbus:{home}:"
 TURNS_PER_CONVERSATION = 50

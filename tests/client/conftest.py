@@ -4,7 +4,7 @@ import pytest
 
 from chiefbus_client import Client
 from tests.client.wire import Wire
-from tests.harness import HeldBrain, ScriptedBrain
+from tests.support.harness import HeldBrain, ScriptedBrain
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from chiefbus import QuotaError, Text
-from tests.harness import MOM, ScriptedBrain
+from tests.support.harness import MOM, ScriptedBrain
 
 ROOT = Path(__file__).parents[2]
 SIZZLE = ROOT / "examples" / "sizzle" / "sizzle.py"

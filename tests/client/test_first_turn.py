@@ -7,7 +7,7 @@ import pytest
 from chiefbus import PermanentError, Text
 from chiefbus_client import File, InvalidRequestError, NotFoundError, TurnFailedError
 from tests.client.wire import EVENTS_BEGIN
-from tests.harness import eventually
+from tests.support.harness import eventually
 
 SURFACES = pytest.mark.parametrize("surface", ["sizzle", "tidings"], ids=["in its thread", "in the room"])
 

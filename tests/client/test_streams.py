@@ -18,7 +18,7 @@ from chiefbus_client import (
     UnreachableError,
 )
 from tests.client.wire import EVENTS_BEGIN, Wire
-from tests.harness import eventually
+from tests.support.harness import eventually
 
 
 async def until_text(stream):

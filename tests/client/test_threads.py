@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from chiefbus_client import Client, ConflictError, NotAllowedError
-from tests.harness import eventually
+from tests.support.harness import eventually
 
 ULID = "01JB8Z3V7K9QW2X4Y6M5N0PRST"
 CREATE = "POST /api/conversations"
@@ -60,10 +60,10 @@ async def test_binding_at_once_gives_one_conversation_and_one_call_of_the_hook_p
 
 
 async def test_the_hook_may_use_the_thread(house, connect, photo):
-    async def greet(key, conversation):
+    async def send_short_request(key, conversation):
         await thread.ask("hello")
 
-    thread = connect(house, on_bound=greet).thread("kitchen", first_attachments=[photo])
+    thread = connect(house, on_bound=send_short_request).thread("kitchen", first_attachments=[photo])
     await thread.ask("leeks?")
     assert [row.text for row in await thread.history() if row.role == "user"] == ["hello", "leeks?"]
 

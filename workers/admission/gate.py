@@ -21,8 +21,8 @@ class Mention:
 
 
 @dataclass(slots=True)
-class Knock:
-    """A turn at the room's door."""
+class RoomRequest:
+    """A turn that is bound for the room, with what the rules ask of it."""
 
     turn: Turn
     viewer: Viewer
@@ -35,30 +35,30 @@ class Knock:
         return another_soul or self.turn.system_prompt_override is not None
 
 
-Rule = tuple[Callable[[Knock], bool], Refusal]
+Rule = tuple[Callable[[RoomRequest], bool], Refusal]
 
 # The first rule that matches a turn bound for the room refuses it.
 # fmt: off
 RULES: dict[int, Rule] = {
-    1: (lambda k: k.turn.is_private or k.named.private,
+    1: (lambda r: r.turn.is_private or r.named.private,
         Refusal(409, "private_turn", "Private turns cannot enter {room}")),
-    2: (lambda k: k.turn.internal_viewer_override is not None,
+    2: (lambda r: r.turn.internal_viewer_override is not None,
         Refusal(409, "worker_turn", "Worker turns cannot enter {room}")),
-    3: (lambda k: k.turn.automated,
+    3: (lambda r: r.turn.automated,
         Refusal(409, "automated_turn", "Automated turns cannot enter {room}")),
-    4: (lambda k: k.named.missing,
+    4: (lambda r: r.named.missing,
         CONVERSATION_NOT_FOUND),
-    5: (lambda k: k.named.foreign,
+    5: (lambda r: r.named.foreign,
         Refusal(409, "foreign_conversation", "Cannot move another soul or person's conversation")),
-    6: (lambda k: k.as_persona,
+    6: (lambda r: r.as_persona,
         Refusal(409, "persona_turn", "{room} is not a persona or worker session")),
-    7: (lambda k: not k.viewer.is_owner,
+    7: (lambda r: not r.viewer.is_owner,
         NOT_OWNER),
-    8: (lambda k: k.viewer.quiet,
+    8: (lambda r: r.viewer.quiet,
         QUIET_MODE),
-    9: (lambda k: k.origin.private,
+    9: (lambda r: r.origin.private,
         Refusal(409, "private_origin", "Private context cannot enter {room}")),
-    10: (lambda k: k.origin.missing or k.origin.foreign,
+    10: (lambda r: r.origin.missing or r.origin.foreign,
          Refusal(404, "origin_not_found", "origin not found")),
 }
 # fmt: on
@@ -83,18 +83,18 @@ def judge_turn(turn: Turn, viewer: Viewer, conversations: Mapping[str, Conversat
     if not (turn.master_chief or turn.conversation_id == ROOM or _is_app_turn(turn, viewer, named)):
         return _place_ordinary(turn, viewer, conversations)
     origin = _mention(turn.origin_conversation_id or turn.conversation_id, viewer, conversations)
-    if refusal := _first_refusal(RULES.values(), Knock(turn, viewer, named, origin)):
+    if refusal := _first_refusal(RULES.values(), RoomRequest(turn, viewer, named, origin)):
         return refusal
     return Placement(viewer, viewer.household.soul, ROOM, origin.conversation.id if origin.conversation else None)
 
 
 def judge_report(report: Report, viewer: Viewer, conversations: Mapping[str, Conversation]) -> Refusal | None:
     link = _mention(report.conversation_id, viewer, conversations)
-    return _first_refusal(REPORT_RULES, Knock(Turn.model_construct(message=""), viewer, Mention(), link))
+    return _first_refusal(REPORT_RULES, RoomRequest(Turn.model_construct(message=""), viewer, Mention(), link))
 
 
-def _first_refusal(rules: Iterable[Rule], knock: Knock) -> Refusal | None:
-    return next((refusal.worded(knock.viewer.household) for matches, refusal in rules if matches(knock)), None)
+def _first_refusal(rules: Iterable[Rule], request: RoomRequest) -> Refusal | None:
+    return next((refusal.worded(request.viewer.household) for matches, refusal in rules if matches(request)), None)
 
 
 def _mention(conversation_id: str | None, viewer: Viewer, conversations: Mapping[str, Conversation]) -> Mention:

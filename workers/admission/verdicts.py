@@ -9,7 +9,7 @@ from pydantic_core import from_json, to_json
 
 from bus.conversations import Facts
 from bus.inbox import Entry, Verdict, verdict
-from bus.link import digest, present
+from bus.redis.link import digest, present
 from schemas.envelopes import ReportEnvelope, TurnEnvelope
 from schemas.names import new_id
 from schemas.records import Upload

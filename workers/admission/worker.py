@@ -11,13 +11,13 @@ from bus.bus import Bus
 from bus.conversations import Facts
 from bus.errors import persistently
 from bus.inbox import Entry, Verdict, check_size
-from bus.link import present
+from bus.redis.link import present
 from bus.roster import WorkerCard
 from schemas.envelopes import ENVELOPE, Envelope, TurnEnvelope
 from schemas.refusals import RefusedError, faults, summary
 from schemas.requests import first_line
 from workers.admission import verdicts
-from workers.brains import catalog
+from workers.providers import catalog
 from workers.worker import Worker, until
 
 KNOWN_CONVERSATIONS = 2_000

@@ -9,10 +9,10 @@ from pydantic_core import to_json
 from bus.bus import Bus
 from bus.errors import persistently
 from bus.lanes import AdmittedTurn, pair_weight
-from bus.link import present
+from bus.redis.link import present
 from schemas.brains import Brain, BrainError, Finish
 from schemas.requests import first_line
-from workers.brains.failures import consequence_of
+from workers.brains.consequences import consequence_of
 from workers.brains.prompt import asked_model
 from workers.brains.reply import Reply
 from workers.brains.thinking import think

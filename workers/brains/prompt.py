@@ -6,11 +6,10 @@ from dataclasses import replace
 from bus.bus import Bus
 from bus.errors import persistently
 from bus.lanes import AdmittedTurn, PastRow
-from schemas.brains import Attachment, Brain, BrainConfig, Message, Prompt
+from schemas.brains import Attachment, Brain, BrainConfig, Message, Prompt, UnsupportedAttachmentError
 from schemas.records import Upload
-from workers.brains.failures import UnsupportedAttachmentError
-from workers.brains.protocols.history import note, paragraphs, with_notes_for_attachments
 from workers.brains.souls import system_prompt
+from workers.providers.protocols.history import note, paragraphs, with_notes_for_attachments
 
 # Sizes are in bytes of text. No tokenizer is shared by every model; three bytes a token errs on the safe side.
 BYTES_PER_TOKEN = 3

@@ -20,10 +20,10 @@ from schemas.brains import (
     SetupError,
     Text,
 )
-from workers.brains.failures import BrainBugError, CallTimeoutError, EmptyReplyError
+from workers.brains.consequences import BrainBugError, CallTimeoutError, EmptyReplyError
 from workers.brains.prompt import asked_model, build_prompt, with_half_the_history
-from workers.brains.protocols.history import remembers_attachments, with_notes_for_attachments
 from workers.brains.reply import Reply
+from workers.providers.protocols.history import remembers_attachments, with_notes_for_attachments
 from workers.worker import describe
 
 LONGEST_WAIT_SECONDS = 120

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 import structlog
 
-from bus.bell import CANCELS, EVERYONE
 from bus.bus import Bus
 from bus.errors import BusUnavailableError
 from bus.lanes import Claim
+from bus.redis.bell import CANCELS, EVERYONE
 from bus.roster import Slots, WorkerCard
 from schemas.brains import Brain
 from workers.brains.answer import Answer

@@ -9,7 +9,7 @@ import structlog
 
 from bus.bus import Bus
 from bus.errors import BusUnavailableError, persistently
-from bus.jobs import Jobs, Sighting
+from bus.jobs import Jobs, JobSnapshot
 from schemas.envelopes import TurnEnvelope
 from schemas.refusals import RefusedError
 from schemas.requests import Turn
@@ -64,9 +64,9 @@ class Attempt:
     async def _wait_for_brain(self) -> None:
         """After a day's downtime, admission refuses a brain until its worker is back, which may be just behind this."""
         for _ in range(BRAIN_WAIT_LEASES * RENEWALS_PER_LEASE):
-            roll = await persistently(self._roster.read)
-            brain = roll.brains.get(self._job.brain or self._settings.default_brain)
-            if not brain or roll.now - brain.seen_at < DAY * 1000:
+            roster = await persistently(self._roster.read)
+            brain = roster.brains.get(self._job.brain or self._settings.default_brain)
+            if not brain or roster.now - brain.seen_at < DAY * 1000:
                 return
             await asyncio.sleep(self._renewal_seconds)
             await persistently(self._hold)
@@ -75,7 +75,7 @@ class Attempt:
         # It names no conversation, so it gets a new one, and earlier runs are no part of its prompt.
         body = Turn(message=message, automated=True, source=self._name, report=True)
 
-        def step(seen: Sighting) -> Step:
+        def step(seen: JobSnapshot) -> Step:
             assert seen.record.run
             envelope = TurnEnvelope(v=1, kind="turn", id=seen.record.run.id, brain=self._job.brain, body=body)
             return Step(seen.record.with_run(stage="turn"), envelope)
@@ -105,7 +105,7 @@ class Attempt:
                 await asyncio.sleep(self._renewal_seconds)
                 yield await persistently(self._hold)
 
-    async def _change(self, step: Callable[[Sighting], Step]) -> Sighting:
+    async def _change(self, step: Callable[[JobSnapshot], Step]) -> JobSnapshot:
         """The fence: the run must still be this attempt's, at the stage where it left it."""
         while True:
             seen = await self._jobs.get(self._name)

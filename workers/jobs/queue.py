@@ -15,7 +15,7 @@ from pydantic_core import from_json, to_json
 from redis.exceptions import RedisError
 
 from bus.errors import BusUnavailableError
-from bus.link import ANSWER_SECONDS, Link
+from bus.redis.link import ANSWER_SECONDS, Link
 from workers.jobs.plan import CATCH_UP
 
 FUNCTION = "attempt"

@@ -7,8 +7,8 @@ import structlog
 
 from bus.bus import Bus
 from bus.errors import persistently
-from bus.jobs import OFFERS, Jobs, Sighting
-from bus.link import ANSWER_SECONDS
+from bus.jobs import OFFERS, Jobs, JobSnapshot
+from bus.redis.link import ANSWER_SECONDS
 from bus.roster import WorkerCard
 from workers.jobs.attempt import Attempt
 from workers.jobs.plan import Step, next_step
@@ -55,15 +55,15 @@ class JobsWorker(Worker):
 
     async def _look(self, queue: Queue) -> float:
         """Does what is due, and returns the seconds until the next look."""
-        sightings, queued = await self._jobs.look(self._schedules)
-        runs = {seen.name: seen.record.run for seen in sightings}
+        snapshots, queued = await self._jobs.look(self._schedules)
+        runs = {seen.name: seen.record.run for seen in snapshots}
         await queue.tidy(queued, {name: run.attempt if run else None for name, run in runs.items()})
         waits = [self._bus.settings.workers.lease_seconds / 3]
-        for seen in sightings:
+        for seen in snapshots:
             waits.append((await self._advance(seen, queue) - seen.now).total_seconds())
         return min(waits)
 
-    async def _advance(self, seen: Sighting, queue: Queue) -> datetime:
+    async def _advance(self, seen: JobSnapshot, queue: Queue) -> datetime:
         """Returns when this job next needs a look."""
         schedule, run = self._schedules[seen.name], seen.record.run
         next_slot = schedule.after(seen.now)
@@ -78,7 +78,7 @@ class JobsWorker(Worker):
             await queue.start(seen.name, run.attempt)
         return min(next_slot, run.lease_ends) if run and run.stage != "turn" else next_slot
 
-    def _adoption(self, seen: Sighting) -> Step | None:
+    def _adoption(self, seen: JobSnapshot) -> Step | None:
         """A new job, or a new schedule, starts with its next slot."""
         schedule, known = str(self._schedules[seen.name]), seen.record.schedule
         # Compared only at the start, or two workers with different settings would undo each other for ever.

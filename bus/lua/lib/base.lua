@@ -1,4 +1,4 @@
--- The frame of every script. `key` and `settings` are defined above it by bus/scripts.py.
+-- The frame of every script. `key` and `settings` are defined above it by bus/redis/scripts.py.
 --
 -- One run serves all the calls that a process made to the script in one tick of its event loop. Writes that can be
 -- merged across those calls wait in `later` until the end of the run.

@@ -8,16 +8,16 @@ from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 
 from chiefbus.door.bodies import json_body, json_response, read_json
+from chiefbus.door.callers import Caller
 from chiefbus.door.errors import invalid, invalid_field
 from chiefbus.door.following import Following
-from chiefbus.door.guard import Caller
 from chiefbus.door.streams import EVENT_STREAM, EventStream, ended_turn
 from schemas.envelopes import TurnEnvelope
 from schemas.names import new_id
 from schemas.records import TurnView
 from schemas.refusals import Refusal, RefusedError, faults, too_many_attachments
 from schemas.requests import Turn
-from workers.brains import catalog
+from workers.providers import catalog
 
 UNKNOWN_BRAIN = Refusal(404, "unknown_brain", "No brain has this name. Add a table for it under [brains].")
 ADMISSION_UNAVAILABLE = Refusal(

@@ -22,9 +22,9 @@ async def is_alive() -> Health:
 @router.get("/readyz")
 async def is_ready(bus: TheBus) -> Health:
     """Redis answers, and admission and the default brain have workers."""
-    roll = await bus.roster.read()
-    if not roll.in_role("admission"):
+    roster = await bus.roster.read()
+    if not roster.in_role("admission"):
         raise RefusedError(Refusal(503, "admission_unavailable", "No admission worker is running"))
-    if not roll.serving(bus.settings.default_brain):
+    if not roster.serving(bus.settings.default_brain):
         raise RefusedError(Refusal(503, "brain_unavailable", "No worker serves the default brain"))
     return Health(status="ok")

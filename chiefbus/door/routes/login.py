@@ -5,10 +5,10 @@ import math
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from chiefbus import pins
+from chiefbus.door import pins
 from chiefbus.door.access import TheBus, TheCaller, TheViewer
 from chiefbus.door.bodies import json_body, json_response, read_json
-from chiefbus.door.guard import COOKIE, PIN_REQUIRED
+from chiefbus.door.callers import COOKIE, PIN_REQUIRED
 from chiefbus.door.trust import is_own_origin
 from schemas.refusals import Refusal, RefusedError
 from schemas.requests import Login

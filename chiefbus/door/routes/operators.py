@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Response
 from pydantic import BaseModel
 
-from chiefbus.charts import read_charts
 from chiefbus.door.access import TheBus, TheCaller, TheOperator, require_owner, require_person
-from chiefbus.status import read_status, seen_letters
+from chiefbus.operations.charts import read_charts
+from chiefbus.operations.status import read_status, seen_letters
 from schemas.records import DeadLetter
 from schemas.refusals import Refusal, RefusedError
 from schemas.status import Charts, Span, Status
@@ -64,7 +64,7 @@ async def get_charts(bus: TheBus, _: TheOperator, span: Span = "hour") -> Charts
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def get_metrics(caller: TheCaller) -> Response:
     """For Prometheus. A token made `--metrics` reads it, whoever its person is."""
-    from chiefbus import metrics
+    from chiefbus.operations import metrics
 
     if not caller.metrics:
         require_owner(caller.viewer(quiet=False))

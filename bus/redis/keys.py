@@ -1,0 +1,53 @@
+"""Every key and channel. A name that ends in a colon takes an id after it. Scripts get the same table as `key`."""
+
+
+class Keys:
+    def __init__(self, household: str) -> None:
+        # The braces are a hash tag: one household stays in one Redis Cluster slot.
+        prefix = self.prefix = f"chiefbus:{{{household}}}:"
+
+        self.format = prefix + "format"  # the version of the stored data
+        self.epoch = prefix + "epoch"  # bumped whenever who sees what may have changed
+        self.quiet = prefix + "quiet"  # exists in Quiet Mode
+        self.roster = prefix + "roster"  # JSON: the workers, and the brains they serve
+        self.timers = prefix + "timers"  # sorted set: "<kind>:<id>" by due time
+
+        self.inbox = prefix + "inbox"  # stream of envelopes
+        self.turn = prefix + "turn:"  # JSON record, without words
+        self.envelope = prefix + "envelope:"  # an open turn's words
+        self.events = prefix + "events:"  # list of "<name> <JSON>"; an event's id is its position
+        self.request = prefix + "request:"  # digest of a request id -> turn id
+        self.receipt = prefix + "receipt:"  # a report's verdict, until its sender collects it
+        self.report_rate = prefix + "report-rate"  # reports in the current minute
+
+        self.lane = prefix + "lane:"  # list of a conversation's open turns
+        self.ready = prefix + "ready:"  # list of lane heads, by "<brain>:<people, automated or suspects>"
+        self.waiting = prefix + "waiting:"  # sorted set of a brain's admitted turns, by time
+
+        self.conversation = prefix + "conversation:"  # JSON record
+        self.conversations = prefix + "conversations"  # sorted set of all but the private ones, by last change
+        self.client = prefix + "client:"  # client id -> conversation id
+        self.rows = prefix + "rows:"  # hash: row number -> JSON
+        self.pairs = prefix + "pairs:"  # sorted set of user row numbers, by the weight of the pairs before
+        self.index = prefix + "index:"  # hash: request ids and report keys -> rows and turns
+        self.reports = prefix + "reports"  # list of the room's latest report rows
+
+        self.upload = prefix + "upload:"  # JSON record
+        self.blob = prefix + "blob:"  # an upload's bytes
+        self.uploads = prefix + "uploads:"  # set of a conversation's uploads
+
+        self.dead = prefix + "dead"  # sorted set of dead letters, by expiry
+        self.letter = prefix + "letter:"  # hash: about, envelope
+        self.counters = prefix + "counters"  # hash: "<metric>:<label>:<brain>" -> total
+        self.samples = prefix + "samples"  # list: the totals at each minute of the last day
+
+        self.job = prefix + "job:"  # a scheduled job's slot, run and last outcome
+        self.job_queue = prefix + "job-queue"  # arq's queue
+
+        self.tokens = prefix + "tokens"  # hash: digest -> JSON credential
+        self.pins = prefix + "pins"  # hash: person -> argon2 hash
+        self.session = prefix + "session:"  # by digest: JSON credential
+        self.logins = prefix + "logins:"  # by digest of a person: recent wrong PINs
+
+        self.turn_bell = prefix + "turn-bell"  # channel: ids of the turns that have news
+        self.work_bell = prefix + "work-bell"  # channel: names of the brains that have ready turns

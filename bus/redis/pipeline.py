@@ -1,0 +1,163 @@
+"""One connection that sends all that was asked in one tick of the event loop as one write.
+
+Python's time per round trip is what limits the bus, so calls to the same script also become one run of it.
+Past BATCH_BYTES the rest waits for the next write, so that a burst of large values never holds Redis for long.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+import hiredis
+from redis import exceptions
+from redis.asyncio.connection import AbstractConnection
+
+from bus.errors import BusAccessError, BusError, BusFullError, BusUnavailableError
+from bus.redis.scripts import BATCH_BYTES, Script
+
+CALLS_PER_RUN = 256  # bounds how long one run holds Redis
+IDLE_SECONDS = 0.1
+
+Argument = bytes | str | int | float
+Pending = asyncio.Future[Any]
+
+
+@dataclass(slots=True)
+class _Ask:
+    """A command, or one call to a script."""
+
+    script: Script | None
+    arguments: tuple[Argument, ...]
+    size: int
+    reply: Pending
+
+
+@dataclass(slots=True)
+class _Request:
+    command: list[Argument]
+    asks: list[_Ask]
+    script: Script | None = None
+
+    def answer(self, result: Any) -> list[_Ask]:
+        """Gives back the calls that a run left undone because its results were large."""
+        results = result if self.script else [result]
+        for ask, value in zip(self.asks, results, strict=False):
+            if not ask.reply.done():
+                ask.reply.set_result(value)
+        return self.asks[len(results) :]
+
+
+def _fail(asks: Iterable[_Ask], cause: Exception) -> None:
+    for ask in asks:
+        if not ask.reply.done():
+            ask.reply.set_exception(_translate(cause))
+
+
+class TickPipeline:
+    def __init__(self, connection: AbstractConnection, slot_key: str, timeout: float) -> None:
+        self._connection = connection
+        self._slot_key = slot_key
+        self._timeout = timeout
+        self._waiting: deque[_Ask] = deque()
+        self._sender: asyncio.Task[None] | None = None
+        self._last_used = 0.0
+
+    def send(self, *command: Argument) -> Pending:
+        """The command's raw reply. Only replies that are awaited one after another are ordered."""
+        return self._ask(None, command, sum(len(part) for part in command if isinstance(part, bytes)))
+
+    def call(self, script: Script, argument: bytes) -> Pending:
+        return self._ask(script, (argument,), len(argument))
+
+    async def close(self) -> None:
+        if sender := self._sender:
+            sender.cancel()
+            await asyncio.wait([sender])
+        await self._connection.disconnect(nowait=True)
+
+    def _ask(self, script: Script | None, arguments: tuple[Argument, ...], size: int) -> Pending:
+        loop = asyncio.get_running_loop()
+        if self._sender is None:
+            self._sender = loop.create_task(self._send_all())
+        self._waiting.append(ask := _Ask(script, arguments, size, loop.create_future()))
+        return ask.reply
+
+    def _take(self) -> list[_Request]:
+        requests: list[_Request] = []
+        runs: dict[Script, _Request] = {}
+        size = 0
+        while self._waiting and size < BATCH_BYTES:
+            ask = self._waiting.popleft()
+            size += ask.size
+            if not (script := ask.script):
+                requests.append(_Request(list(ask.arguments), [ask]))
+                continue
+            if not (run := runs.get(script)) or len(run.asks) == CALLS_PER_RUN:
+                run = runs[script] = _Request(["EVALSHA", script.sha, 1, self._slot_key], [], script)
+                requests.append(run)
+            run.command += ask.arguments
+            run.asks.append(ask)
+        return requests
+
+    async def _send_all(self) -> None:
+        try:
+            while requests := self._take():
+                try:
+                    async with asyncio.timeout(self._timeout):
+                        await self._exchange(requests)
+                except Exception as error:  # not only OSError: uvloop raises RuntimeError on a reset connection
+                    await self._connection.disconnect(nowait=True)
+                    _fail((ask for request in requests for ask in request.asks), error)
+                    _fail(self._waiting, error)  # rather than have them wait out a second timeout
+                    self._waiting.clear()
+        finally:
+            self._sender = None
+
+    async def _exchange(self, requests: list[_Request]) -> None:
+        connection = self._connection
+        if monotonic() - self._last_used > IDLE_SECONDS:
+            await self._drop_if_closed()
+        packed = [hiredis.pack_command(tuple(request.command)) for request in requests]  # type: ignore[arg-type]
+        await connection.send_packed_command(packed, check_health=False)
+        uncached = []
+        for request in requests:
+            try:
+                self._waiting += request.answer(await connection.read_response())
+            except exceptions.NoScriptError:
+                assert request.script
+                request.command[:2] = "EVAL", request.script.source
+                uncached.append(request)
+            except exceptions.ResponseError as error:
+                _fail(request.asks, error)
+        self._last_used = monotonic()
+        if uncached:
+            await self._exchange(uncached)
+
+    async def _drop_if_closed(self) -> None:
+        """A Redis that restarted while this connection was idle should not cost the next caller an error."""
+        try:
+            if self._connection.is_connected:
+                await self._connection.can_read_destructive()  # type: ignore[no-untyped-call]
+        except exceptions.ConnectionError:
+            await self._connection.disconnect(nowait=True)
+
+
+_PASSING_FAULTS = ("BUSY", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "READONLY", "TRYAGAIN", "UNBLOCKED")
+
+
+def _translate(error: Exception) -> BusError:
+    text = str(error)
+    if isinstance(error, exceptions.AuthenticationError):
+        return BusAccessError("Redis turned down the user name or password: check redis_url")
+    if not isinstance(error, exceptions.ResponseError):
+        reason = text if isinstance(error, exceptions.RedisError) else "timed out or hung up"
+        return BusUnavailableError(f"Redis does not answer: {reason}")
+    if "maxmemory" in text:
+        return BusFullError("Redis is full and takes no new work: free some memory or raise maxmemory")
+    if isinstance(error, exceptions.ReadOnlyError) or any(fault in text for fault in _PASSING_FAULTS):
+        return BusUnavailableError(f"Redis cannot serve now: {text.split('.')[0]}")
+    # An unknown command's error goes on to quote its arguments.
+    return BusError(f"Redis refused a command: {text.split(', with args')[0]}")

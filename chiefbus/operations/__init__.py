@@ -1,0 +1,1 @@
+"""What operators read and run: status, charts, metrics, doctor and exports."""

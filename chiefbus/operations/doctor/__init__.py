@@ -1,0 +1,142 @@
+"""`chiefbus doctor`: checks all that it can, whatever else is broken, and gives the fix for each fault."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bus.errors import BusError
+from bus.redis.server import describe_server
+from chiefbus.operations.doctor.brains import check_brains
+from chiefbus.operations.doctor.exposure import check_exposure
+from chiefbus.operations.doctor.findings import Finding
+from chiefbus.operations.doctor.server import check_server
+from chiefbus.operations.status import how_to_start, owners_status
+from chiefbus.runtime.data_folder import DataFolder, StartError
+from chiefbus.runtime.embedded import find_server
+from chiefbus.runtime.remote import Remote
+from chiefbus.runtime.settings import SettingsError, find_file, load
+from chiefbus.runtime.stores import INSTALL_REDIS, operator_bus
+from schemas.refusals import RefusedError
+from schemas.settings import Settings
+from schemas.status import Status
+
+# Redis and the household can be found without these, so a mistake in one of them need not end the examination.
+SEPARABLE_TABLES = frozenset({"brains", "door", "jobs", "lifetimes", "limits", "souls", "workers"})
+
+
+@dataclass(slots=True)
+class _Visit:
+    """What could be learnt of the running bus."""
+
+    findings: list[Finding] = field(default_factory=list)
+    server: dict[str, str] = field(default_factory=dict)
+    status: Status | None = None
+
+
+async def examine(path: Path | None) -> AsyncIterator[Finding]:
+    settings, broken, findings = _load(path)
+    for finding in findings:
+        yield finding
+    if settings is None:
+        return
+
+    visit = await _visit(settings)
+    for finding in visit.findings:
+        yield finding
+    for finding in _check_work(visit.status):
+        yield finding
+    if "brains" not in broken:
+        for finding in await check_brains(settings, visit.status):
+            yield finding
+    if "door" not in broken:
+        if visit.status:
+            yield await _check_door(settings)
+        for finding in check_exposure(settings, visit.server):
+            yield finding
+
+
+def _load(path: Path | None) -> tuple[Settings | None, set[str], list[Finding]]:
+    """The settings, less the tables that are wrong; those tables' names; and what was found."""
+
+    def without(tables: frozenset[str] | set[str]) -> Settings | None:
+        try:
+            return load(path, {(table,): {} for table in tables})
+        except SettingsError:
+            return None
+
+    try:
+        settings = load(path)
+    except SettingsError as error:
+        faults = [Finding("fault", "settings", line) for line in str(error).splitlines()]
+    else:
+        file = find_file(path)
+        return settings, set(), [Finding("ok", "settings", str(file.resolve()) if file else "No file: the defaults.")]
+
+    broken = {table for table in SEPARABLE_TABLES if not without(SEPARABLE_TABLES - {table})}
+    salvaged = without(broken)
+    rest = ", ".join(f"[{table}]" for table in sorted(broken)) if salvaged else "them"
+    return salvaged, broken, [*faults, Finding("skipped", "settings", f"What depends on {rest} is not checked.")]
+
+
+async def _visit(settings: Settings) -> _Visit:
+    visit, running = _Visit(), DataFolder(settings.data_dir).running()
+    if running and running.in_memory:
+        visit.findings.append(
+            Finding("warning", "redis", "`chiefbus up` runs in memory: nothing is saved.", INSTALL_REDIS)
+        )
+        visit.status = await _status_from_door(settings)
+        return visit
+    if not (settings.redis_url or running or find_server()):
+        detail = "No redis-server is on PATH, so `chiefbus up` can save nothing."
+        visit.findings.append(Finding("warning", "redis", detail, INSTALL_REDIS))
+    try:
+        async with operator_bus(settings, start=False) as bus:
+            visit.server = await describe_server(bus.link)
+            visit.findings += check_server(visit.server)
+            visit.status = await owners_status(bus)
+    except StartError as error:
+        visit.findings.append(Finding("fault", "redis", str(error)))
+    except BusError as error:
+        fix = "Check that Redis runs, and redis_url." if settings.redis_url else "Restart `chiefbus up`."
+        visit.findings.append(Finding("fault", "redis", str(error), fix))
+    return visit
+
+
+async def _status_from_door(settings: Settings) -> Status | None:
+    try:
+        async with Remote.of(settings) as door:
+            return Status.model_validate(await door.ask("GET", "/api/status"))
+    except (StartError, RefusedError):
+        return None
+
+
+def _check_work(status: Status | None) -> Iterator[Finding]:
+    if status is None:
+        yield Finding("skipped", "workers", "Workers and queues cannot be seen from here.")
+        return
+    for role in status.missing_roles():
+        yield Finding("fault", "workers", f"No {role} worker is running.", how_to_start(role))
+    if not status.missing_roles():
+        roles = Counter(worker.role for worker in status.workers)
+        yield Finding("ok", "workers", ", ".join(f"{count} {role}" for role, count in roles.items()) + ".")
+    for name, queue in [("the inbox", status.inbox), *((brain.name, brain.queue) for brain in status.brains)]:
+        if (stuck := queue.stuck) and stuck.code != "no_worker":  # a missing worker has a finding of its own
+            yield Finding("warning", "queues", f"{queue.depth} waiting for {name}. {stuck.detail}", stuck.fix)
+    for job in status.jobs:
+        if (outcome := job.last_outcome) and outcome.status == "failed":
+            fix = f"Read its report with `chiefbus history`, then `chiefbus jobs run {job.name}`."
+            yield Finding("warning", f"job {job.name}", f"Its last run failed ({outcome.code}).", fix)
+    if status.dead_letters:
+        fix = "See `chiefbus dead list`, then retry or purge them."
+        yield Finding("warning", "dead letters", f"{status.dead_letters} kept.", fix)
+
+
+async def _check_door(settings: Settings) -> Finding:
+    async with Remote.of(settings) as door:
+        try:
+            await door.ask("GET", "/healthz")
+        except (StartError, RefusedError, ValueError):
+            fix = "Run `chiefbus door`, or set CHIEFBUS_URL if it runs elsewhere."
+            return Finding("warning", "door", f"No door answers at {door.url}.", fix)
+        return Finding("ok", "door", f"Answers at {door.url}.")

@@ -1,0 +1,143 @@
+"""The metrics, read from Redis at each scrape, so that every door reports the same and no restart resets them.
+
+Each label value comes from the settings, a worker or this code. Series that can be foreseen start at zero, since
+Prometheus cannot see the rise of a counter that first appears at 1.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import get_args
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+
+from bus.bus import Bus
+from bus.redis.scripts import FIRST_TEXT_BUCKETS_MILLIS
+from bus.roster import Role, RosterSnapshot
+from bus.stats import Reading, Stats
+from schemas.jobs import JobStatus
+from schemas.status import OUTCOMES
+from workers.admission.gate import OVERRIDE_FORBIDDEN, RULES
+from workers.jobs.control import list_jobs
+from workers.providers import catalog
+
+MEDIA_TYPE = "text/plain; version=0.0.4"
+
+REFUSAL_CODES = (
+    *(refusal.code for _, refusal in RULES.values()),
+    OVERRIDE_FORBIDDEN.code,
+    "admission_unavailable",
+    "attachment_not_found",
+    "brain_unavailable",
+    "invalid_request",
+    "lane_full",
+    "queue_full",
+    "request_id_reused",
+    "too_many_reports",
+    "unknown_viewer",
+)
+
+Series = Mapping[tuple[str, ...], float]
+
+
+async def scrape(bus: Bus) -> bytes:
+    reading = await Stats(bus.link).read(catalog.known(bus.settings))
+    return generate_latest(_Scrape(reading, await bus.roster.read(), await list_jobs(bus)))
+
+
+@dataclass(frozen=True, slots=True)
+class _Scrape:
+    reading: Reading
+    roster: RosterSnapshot
+    jobs: list[JobStatus]
+
+    def collect(self) -> Iterable[Metric]:
+        return [*self._queues(), *self._totals(), self._first_text(), *self._workers(), *self._jobs()]
+
+    def _queues(self) -> Iterator[Metric]:
+        # Two labels, since a brain may be named "inbox".
+        queues = {("inbox", ""): self.reading.inbox} | {("brain", name): q for name, q in self.reading.brains.items()}
+        yield _family(
+            "queue_depth",
+            "Entries in the inbox, and admitted turns that wait for each brain.",
+            ("queue", "brain"),
+            {labels: queue.depth for labels, queue in queues.items()},
+        )
+        yield _family(
+            "queue_oldest_age_seconds",
+            "How long the oldest of them has waited.",
+            ("queue", "brain"),
+            {labels: queue.oldest_wait_seconds for labels, queue in queues.items()},
+        )
+        yield _family("dead_letters", "Dead letters that are kept.", (), {(): self.reading.dead_letters})
+
+    def _totals(self) -> Iterator[Metric]:
+        yield _family("turns_total", "Admitted turns that ended.", ("brain", "outcome"), self._each("turns", OUTCOMES))
+        yield _family(
+            "tokens_total",
+            "Tokens of stored replies, as the providers counted them.",
+            ("brain", "direction"),
+            self._each("tokens", ("input", "output")),
+        )
+        yield _family("refusals_total", "Turns and reports refused.", ("code",), self._all("refusals", REFUSAL_CODES))
+        yield _family("reports_total", "Reports stored.", ("status",), self._all("reports", ("ok", "failed")))
+
+    def _first_text(self) -> Metric:
+        family = HistogramMetricFamily(
+            "chiefbus_first_text_seconds", "From entering the inbox to the reply's first text.", labels=["brain"]
+        )
+        bounds = {str(millis): str(millis / 1000) for millis in FIRST_TEXT_BUCKETS_MILLIS} | {"inf": "+Inf"}
+        for brain in self.reading.brains:
+            counts = self.reading.counts("first_text", brain)
+            buckets = zip(bounds.values(), accumulate(counts[bucket] for bucket in bounds), strict=True)
+            family.add_metric([brain], list(buckets), counts["sum"] / 1000)
+        return family
+
+    def _workers(self) -> Iterator[Metric]:
+        roster, brains = self.roster, self.reading.brains
+        cooling = {name for name, card in roster.brains.items() if card.cooldown}
+        yield _family("workers", "Living workers.", ("role",), {(r,): len(roster.in_role(r)) for r in get_args(Role)})
+        yield _family(
+            "brain_workers",
+            "Living workers that serve each brain.",
+            ("brain",),
+            {(name,): len(roster.serving(name)) for name in brains},
+        )
+        yield _family(
+            "brain_cooling",
+            "1 while a brain cools down after a failure.",
+            ("brain",),
+            {(name,): name in cooling for name in brains},
+        )
+
+    def _jobs(self) -> Iterator[Metric]:
+        # Not "job", which Prometheus keeps for the name of the scrape.
+        yield _family(
+            "job_last_success_timestamp_seconds",
+            "When each job last succeeded; 0 if it never has.",
+            ("job_name",),
+            {(job.name,): job.last_success.timestamp() if job.last_success else 0 for job in self.jobs},
+        )
+        yield _family(
+            "job_failing",
+            "1 if a job's last run failed.",
+            ("job_name",),
+            {(job.name,): bool(job.last_outcome and job.last_outcome.status == "failed") for job in self.jobs},
+        )
+
+    def _each(self, metric: str, labels: tuple[str, ...]) -> Series:
+        counters = self.reading.counters
+        return {(b, label): counters.get((metric, label, b), 0) for b in self.reading.brains for label in labels}
+
+    def _all(self, metric: str, labels: tuple[str, ...]) -> Series:
+        counts = self.reading.counts(metric)
+        return {(label,): counts[label] for label in sorted({*labels, *counts})}
+
+
+def _family(name: str, about: str, labels: tuple[str, ...], series: Series) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"chiefbus_{name}", about, labels=labels)
+    for values, number in series.items():
+        family.add_metric(values, number)
+    return family

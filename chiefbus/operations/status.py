@@ -1,0 +1,171 @@
+"""The state of the bus as one viewer may see it, with the reason for each queue that does not move."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from bus.bus import Bus
+from bus.roster import RosterSnapshot
+from bus.stats import Backlog, LaneHead, Reading, Stats
+from schemas.jobs import JobStatus
+from schemas.records import DeadLetter
+from schemas.settings import Settings
+from schemas.status import OUTCOMES, BrainView, CooldownView, Queue, Status, Stuck, Totals, WorkerView
+from schemas.visibility import Viewer
+from workers.jobs.control import list_jobs
+from workers.providers import catalog
+
+
+def moment(millis: int) -> datetime:
+    return datetime.fromtimestamp(millis / 1000, UTC)
+
+
+def asked_for(settings: Settings) -> set[str]:
+    """The brains that the settings name."""
+    fallbacks = (name for table in settings.brains.values() for name in table.fallback)
+    of_jobs = (job.brain for job in settings.jobs.values() if job.brain)
+    return {settings.default_brain, *settings.brains, *fallbacks, *of_jobs}
+
+
+def how_to_start(role: str) -> str:
+    return f"Run `chiefbus worker {role}`, or restart `chiefbus up`."
+
+
+async def owners_status(bus: Bus) -> Status:
+    """For a terminal, which is the owner's screen as much as the console is."""
+    household = bus.settings.household
+    return await read_status(bus, Viewer(household, household.owner, False, await bus.conversations.is_quiet()))
+
+
+async def read_status(bus: Bus, viewer: Viewer) -> Status:
+    settings = bus.settings
+    reading = await Stats(bus.link).read(asked_for(settings) | catalog.known(settings))
+    roster = await bus.roster.read()
+    lanes = {backlog.behind.conversation for backlog in reading.brains.values() if backlog.behind}
+    scene = _Scene(settings, reading, roster, await _seen(bus, viewer, lanes))
+    turns = reading.counts("turns")
+    return Status(
+        now=moment(reading.now),
+        household=settings.household.name,
+        quiet=viewer.quiet,
+        inbox=_queue(reading.inbox, scene.why_inbox_waits()),
+        brains=sorted(map(scene.brain, reading.brains), key=lambda each: (not each.default, each.health == "unused")),
+        workers=_workers(roster),
+        jobs=await _jobs(bus, viewer),
+        # Private turns leave no letters, so only Quiet Mode can hide any.
+        dead_letters=len(await seen_letters(bus, viewer)) if viewer.is_watched else reading.dead_letters,
+        totals=Totals(
+            turns={outcome: turns[outcome] for outcome in OUTCOMES},
+            refusals=dict(sorted(reading.counts("refusals").items())),
+            reports={"ok": 0, "failed": 0} | reading.counts("reports"),
+            tokens={"input": 0, "output": 0} | reading.counts("tokens"),
+        ),
+    )
+
+
+async def seen_letters(bus: Bus, viewer: Viewer, among: Sequence[DeadLetter] | None = None) -> list[DeadLetter]:
+    """The dead letters that this viewer may see, latest first. An invalid entry belongs to no conversation."""
+    letters = await bus.dead.latest() if among is None else among
+    seen = await _seen(bus, viewer, {letter.conversation_id for letter in letters if letter.conversation_id})
+    return [letter for letter in letters if letter.conversation_id is None or letter.conversation_id in seen]
+
+
+async def _jobs(bus: Bus, viewer: Viewer) -> list[JobStatus]:
+    jobs = await list_jobs(bus)
+    outcomes = [job.last_outcome for job in jobs if job.last_outcome]
+    seen = await _seen(bus, viewer, {outcome.conversation_id for outcome in outcomes if outcome.conversation_id})
+    for outcome in outcomes:
+        if outcome.conversation_id and outcome.conversation_id not in seen:
+            outcome.conversation_id, outcome.run_id = None, ""  # a run's id is also its turn's
+    return jobs
+
+
+async def _seen(bus: Bus, viewer: Viewer, ids: set[str]) -> set[str]:
+    conversations = (await bus.conversations.facts(ids)).conversations if ids else {}
+    return {id for id in ids if viewer.sees(conversations.get(id))}
+
+
+def _queue(backlog: Backlog, stuck: Stuck | None) -> Queue:
+    return Queue(depth=backlog.depth, oldest_wait_seconds=round(backlog.oldest_wait_seconds, 3), stuck=stuck)
+
+
+def _workers(roster: RosterSnapshot) -> list[WorkerView]:
+    return [
+        WorkerView(
+            role=card.role,
+            host=card.host,
+            pid=card.pid,
+            brains=sorted(card.brains),
+            running=sum(slots.running for slots in card.brains.values()),
+        )
+        for card in sorted(roster.workers.values(), key=lambda card: (card.role, card.host, card.pid))
+    ]
+
+
+@dataclass(frozen=True, slots=True)
+class _Scene:
+    settings: Settings
+    reading: Reading
+    roster: RosterSnapshot
+    seen: set[str]  # conversations
+
+    def brain(self, name: str) -> BrainView:
+        slots = [worker.brains[name] for worker in self.roster.serving(name)]
+        cooldown, backlog = self._cooldown(name), self.reading.brains[name]
+        idle = "no_worker" if backlog.depth or name in asked_for(self.settings) else "unused"
+        return BrainView(
+            name=name,
+            default=name == self.settings.default_brain,
+            health=("cooling" if cooldown else "ready") if slots else idle,
+            workers=len(slots),
+            running=sum(each.running for each in slots),
+            concurrency=sum(each.concurrency for each in slots),
+            queue=_queue(backlog, self._why_turns_wait(name)),
+            cooldown=cooldown,
+            advice=None if slots else catalog.how_to_serve(name, self.settings),
+        )
+
+    def why_inbox_waits(self) -> Stuck | None:
+        if self.reading.inbox.depth and not self.roster.in_role("admission"):
+            return Stuck(code="no_worker", detail="No admission worker is running.", fix=how_to_start("admission"))
+        if self._has_waited(self.reading.inbox):
+            fix = "If it does not drain, read the worker's log, and run another `chiefbus worker admission`."
+            return Stuck(code="busy", detail="Admission is behind.", fix=fix)
+        return None
+
+    def _why_turns_wait(self, name: str) -> Stuck | None:
+        backlog = self.reading.brains[name]
+        if backlog.depth and not self.roster.serving(name):
+            fix = catalog.how_to_serve(name, self.settings)
+            return Stuck(code="no_worker", detail=f"No worker serves {name}.", fix=fix)
+        if not self._has_waited(backlog):
+            return None
+        holder = backlog.behind.brain if backlog.behind else name
+        if cooldown := self._cooldown(holder):
+            fix = f"Run `chiefbus doctor`, or set a fallback under [brains.{holder}]."
+            return Stuck(code="cooldown", detail=f"{holder} is cooling down: {cooldown.reason}", fix=fix)
+        if backlog.behind:
+            return self._behind(backlog.behind)
+        fix = f"Raise concurrency under [brains.{name}], or run another `chiefbus worker brain {name}`."
+        return Stuck(code="busy", detail=f"Every slot of {name} is taken.", fix=fix)
+
+    def _behind(self, head: LaneHead) -> Stuck:
+        turn_id = head.id if head.conversation in self.seen else None
+        if head.state == "running":
+            what = f"has run on {head.brain} for {max(self.reading.now - head.started_at, 0) // 1000} s"
+        else:
+            what = f"waits for {head.brain}"
+        return Stuck(
+            code="long_turn",
+            detail=f"The turn at the head of the lane {what}.",
+            fix=f"Wait for it, or run `chiefbus turns cancel {turn_id}`." if turn_id else "Wait for it.",
+            turn_id=turn_id,
+        )
+
+    def _has_waited(self, backlog: Backlog) -> bool:
+        """Longer than a heartbeat, so that what the workers last said of themselves explains it."""
+        return backlog.oldest_wait_seconds > self.settings.workers.lease_seconds / 3
+
+    def _cooldown(self, name: str) -> CooldownView | None:
+        cooldown = card.cooldown if (card := self.roster.brains.get(name)) else None
+        return CooldownView(reason=cooldown.reason, ends_at=moment(cooldown.ends_at)) if cooldown else None

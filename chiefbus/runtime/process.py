@@ -1,0 +1,128 @@
+"""Runs a door, workers or both in this process, and stops them in order."""
+
+import asyncio
+import contextlib
+import gc
+import resource
+import signal
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import structlog
+
+from bus.bus import Bus
+from bus.errors import BusAccessError, BusUnavailableError
+from schemas.brains import Brain, SetupError
+from schemas.settings import Settings
+from workers.admission.worker import AdmissionWorker
+from workers.brains.worker import BrainWorker
+from workers.providers import catalog
+from workers.sweep import Sweep
+from workers.worker import Worker, until
+
+if TYPE_CHECKING:
+    from chiefbus.door.server import DoorServer
+
+OPEN_FILES = 10_240
+
+log = structlog.get_logger()
+
+
+def create_brains(settings: Settings, names: Sequence[str] = ()) -> dict[str, Brain]:
+    """The named brains, or all that can be served."""
+    brains = {}
+    for name in names or catalog.servable(settings):
+        try:
+            brains[name] = catalog.create(name, settings)
+        except SetupError as error:
+            if names or name in settings.brains or name == settings.default_brain:
+                raise
+            # A preset that only a stray variable switched on must not stop the others.
+            log.warning("brain not served", brain=name, reason=str(error))
+    return brains
+
+
+def all_workers(bus: Bus, brains: dict[str, Brain]) -> list[Worker]:
+    workers = [AdmissionWorker(bus), BrainWorker(bus, brains)]
+    if bus.settings.jobs:
+        from workers.jobs.worker import JobsWorker
+
+        workers.append(JobsWorker(bus))
+    return workers
+
+
+async def serve(
+    bus: Bus,
+    stop: asyncio.Event,
+    *,
+    workers: Sequence[Worker] = (),
+    door: "DoorServer | None" = None,
+    on_ready: Callable[[], None] = lambda: None,
+) -> None:
+    """Returns once `stop` is set and the workers have drained. The door closes last, so listeners hear the endings."""
+    async with contextlib.AsyncExitStack() as stack:
+        is_prepared = await _prepare(bus)
+        sweep = Sweep(bus, workers) if workers else None
+        if sweep and is_prepared:
+            with contextlib.suppress(BusUnavailableError):
+                await sweep.beat()  # before the door opens, so that the first turn finds its brain served
+        if door:
+            await stack.enter_async_context(door.open())
+        if not is_prepared:
+            await until(stop, _wait_for_redis(bus))
+        if stop.is_set():
+            return
+        on_ready()
+        await (_work(sweep, workers, stop) if sweep else stop.wait())
+
+
+async def _prepare(bus: Bus, *, quietly: bool = False) -> bool:
+    try:
+        await bus.prepare()
+    except BusAccessError:
+        raise
+    except BusUnavailableError as error:
+        if not quietly:
+            log.warning("waiting for Redis", reason=str(error))
+        return False
+    return True
+
+
+async def _wait_for_redis(bus: Bus) -> None:
+    while not await _prepare(bus, quietly=True):
+        await asyncio.sleep(0.2)
+
+
+async def _work(sweep: Sweep, workers: Sequence[Worker], stop: asyncio.Event) -> None:
+    finished = asyncio.Event()
+    async with asyncio.TaskGroup() as group:
+        group.create_task(until(finished, sweep.run()))
+        await asyncio.wait([group.create_task(worker.run(stop)) for worker in workers])
+        finished.set()
+    await sweep.leave()
+
+
+def stop_on_signals() -> asyncio.Event:
+    """The first SIGINT or SIGTERM sets the event. The second cuts the drain short."""
+    stop, main = asyncio.Event(), asyncio.current_task()
+
+    def on_signal() -> None:
+        if stop.is_set() and main and not main.cancelling():
+            main.cancel()
+        stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
+    return stop
+
+
+def settle_process() -> None:
+    """Once start-up is over, tunes the process for many turns at once."""
+    # The collector is spared what start-up made, and runs less often: turns leave few cycles.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    # Each open stream is a file, and shells often allow only 256 or 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -1,0 +1,90 @@
+"""Talks to a door on behalf of the command line and the demo."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator
+from typing import Any, Self
+
+import httpx
+from httpx_sse import EventSource
+
+from chiefbus.runtime.addresses import door_url
+from chiefbus.runtime.data_folder import DataFolder, StartError
+from schemas.refusals import Refusal, RefusedError
+from schemas.settings import Settings
+
+RESUME_TRIES = 20
+RESUME_SECONDS = 0.5
+
+
+class Remote:
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self.url = url
+        self._http = httpx.AsyncClient(
+            base_url=url,
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=httpx.Timeout(30, connect=3),
+            trust_env=False,  # a proxy would make a local request look foreign
+            verify=url.startswith("https:"),  # loading certificates takes longer than a whole turn
+        )
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        running = DataFolder(settings.data_dir).running()
+        url = running.door_url if running else door_url(settings.door.host, settings.door.port)
+        return cls(os.environ.get("CHIEFBUS_URL") or url, os.environ.get("CHIEFBUS_TOKEN", "").strip())
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._http.aclose()
+
+    async def ask(self, method: str, path: str, **options: Any) -> Any:
+        async with self._exchange(method, path, **options) as response:
+            await response.aread()
+            return response.json()
+
+    async def chat(self, path: str, turn: dict[str, Any], **options: Any) -> AsyncIterator[tuple[str, Any]]:
+        """The turn's events, through its last. A cut stream is resumed."""
+        exchange, turn_id, last_id = self._exchange("POST", path, json=turn, **options), None, "0"
+        for _ in range(RESUME_TRIES):
+            try:
+                async with exchange as response:
+                    async for event in EventSource(response).aiter_sse():
+                        if event.data:
+                            data, last_id = event.json(), event.id
+                            turn_id = turn_id or data.get("turn_id")
+                            yield event.event, data
+                            if event.event in ("done", "error"):
+                                return
+            except (StartError, RefusedError) as error:
+                if not turn_id or (isinstance(error, RefusedError) and error.refusal.status < 500):
+                    raise
+            if not turn_id:
+                break
+            await asyncio.sleep(RESUME_SECONDS)
+            exchange = self._exchange("GET", f"/api/turns/{turn_id}/events", headers={"Last-Event-ID": last_id})
+        raise StartError(f"The door at {self.url} went away. The turn may go on: see `chiefbus history`.")
+
+    @contextlib.asynccontextmanager
+    async def _exchange(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:
+        try:
+            async with self._http.stream(method, path, **options) as response:
+                if not response.is_success:
+                    await response.aread()
+                    raise self._error(response)
+                yield response
+        except httpx.TransportError:
+            raise StartError(f"No door answers at {self.url}. Start one with `chiefbus up`.") from None
+
+    def _error(self, response: httpx.Response) -> Exception:
+        try:
+            body = response.json()
+            refusal = Refusal(response.status_code, body["code"], body["detail"])
+        except (ValueError, KeyError, TypeError):
+            return StartError(f"What answers at {self.url} is not a chiefbus door (HTTP {response.status_code}).")
+        if refusal.code == "pin_required":
+            refusal = Refusal(401, refusal.code, "The door wants a token: set CHIEFBUS_TOKEN (`chiefbus token add`)")
+        return RefusedError(refusal)

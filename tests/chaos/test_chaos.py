@@ -1,0 +1,147 @@
+"""A short chaos run, and proof that its checker can fail: each kind of breach is planted in faultless evidence."""
+
+import copy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.chaos import checker
+from tests.chaos.evidence import REFUSED_WORD, ROOM, Event, Evidence, Key, Sending
+from tests.chaos.faults import DECK, FAULTS
+from tests.chaos.run import run
+
+
+def broken(evidence):
+    return {title: found for title, found in checker.check(evidence).items() if found}
+
+
+@pytest.mark.timeout(300)
+async def test_no_promise_breaks_under_every_kind_of_fault(real_redis, tmp_path):
+    evidence, struck = await run(tmp_path, real_redis, seed=1, turns=400, faults=len(DECK))
+
+    assert broken(evidence) == {}
+    assert len({sending.name for sending in evidence.sendings}) == 400
+    assert struck.keys() == FAULTS.keys()
+    assert "lease lapsed" in evidence.logs
+
+
+def test_the_checker_shares_no_code_with_the_product():
+    program = "import sys, tests.chaos.checker; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], cwd=Path(__file__).parents[2], text=True)
+    assert not {"schemas", "bus", "workers", "chiefbus"} & set(modules.split())
+
+
+def exchange(name, conversation, number, previous=""):
+    """A sending that went well, and its two rows."""
+    message, text = f"{name} 1 0 none", f"c:{name}<{previous} c:0 c:end"
+    shared = {"turn_id": f"turn-{name}", "external_request_id": name}
+    user = {"id": f"{conversation}.{number}", "role": "user", "text": message} | shared
+    user |= {"parent_id": f"{conversation}.{number - 1}"} if previous else {}
+    reply = {"id": f"{conversation}.{number + 1}", "role": "assistant", "text": text, "status": "complete"} | shared
+    reply["parent_id"] = user["id"]
+    said = [("accepted", {}), ("text", {"text": "x:0"}), ("reset", {}), ("text", {"text": text})]
+    events = [Event(id, *event) for id, event in enumerate([*said, ("done", {"message": reply})], 1)]
+    turn = {"turn_id": shared["turn_id"], "state": "done", "message": reply}
+    return Sending(name, message, "thread", conversation, shared["turn_id"], events=events, turn=turn), [user, reply]
+
+
+@pytest.fixture
+def evidence():
+    """Of a faultless run: two turns in a thread, one sent from it to the room, a report and a refusal."""
+    sendings, (a, b, c) = zip(
+        exchange("a", "thread", 1), exchange("b", "thread", 3, previous="a"), exchange("c", ROOM, 1), strict=True
+    )
+    doorway = {"id": "thread.5", "role": "doorway", "room_message_id": "chief.1"}
+    report = {"id": "chief.3", "role": "report", "key": "brief", "status": "ok"}
+    return Evidence(
+        sendings=list(sendings),
+        refusals=[("private_turn", "private_turn")],
+        reports=["brief"],
+        rows={"thread": [*a, *b, doorway], ROOM: [*c, report]},
+        keys={"rows:thread": Key(False, "c:end"), "turn:turn-a": Key(True, "{}"), "inbox": Key(False, "[]")},
+        keys_after_deleting={"format": Key(False, "1")},
+    )
+
+
+def reply_in(evidence):
+    return evidence.rows["thread"][1]
+
+
+def stream_in(evidence):
+    return evidence.sendings[0].events
+
+
+BREACHES = {
+    checker.lost: {
+        "turn unknown": lambda e: e.sendings[0].turn.clear(),
+        "turn never ends": lambda e: e.sendings[0].turn.update(state="admitted"),
+        "rows missing": lambda e: e.rows[ROOM].clear(),
+        "cancelled unasked": lambda e: e.sendings[0].turn.update(state="cancelled"),
+        "failed unprovoked": lambda e: e.sendings[0].turn.update(state="failed", error={"code": "brain_failed"}),
+        "no dead letter": lambda e: e.sendings[0].turn.update(state="failed", error={"code": "worker_crashed"}),
+    },
+    checker.stored_twice: {"pair stored again": lambda e: e.rows["thread"].extend(copy.deepcopy(e.rows["thread"][:2]))},
+    checker.out_of_order: {
+        "overtaken": lambda e: e.sendings.reverse(),
+        "ran side by side": lambda e: e.rows["thread"][3].update(text="c:b< c:0 c:end"),
+    },
+    checker.unended_streams: {
+        "no last event": lambda e: stream_in(e).pop(),
+        "event after the last": lambda e: stream_in(e).append(Event(6, "text", {"text": ""})),
+        "event skipped": lambda e: stream_in(e).pop(1),
+        "another ending": lambda e: stream_in(e)[-1].data.clear(),
+    },
+    checker.differing_streams: {
+        "text missing": lambda e: stream_in(e).pop(3),
+        "two calls before a reset": lambda e: stream_in(e)[1].data.update(text="x:0 y:1"),
+    },
+    checker.spliced_replies: {
+        "two calls": lambda e: reply_in(e).update(text="c:a< x:0 c:end"),
+        "cut short": lambda e: reply_in(e).update(text="c:a< c:0"),
+        "another turn's": lambda e: reply_in(e).update(text="c:b< c:0 c:end"),
+    },
+    checker.misplaced_rows: {
+        "forked": lambda e: e.rows["thread"][2].pop("parent_id"),
+        "pair split": lambda e: e.rows[ROOM].insert(1, e.rows[ROOM].pop()),
+        "never sent": lambda e: e.sendings.pop(0),
+        "doorway missing": lambda e: e.rows["thread"].pop(),
+        "doorway doubled": lambda e: e.rows["thread"].append(e.rows["thread"][-1]),
+    },
+    checker.wrong_reports: {
+        "report lost": lambda e: e.rows[ROOM].pop(),
+        "report doubled": lambda e: e.rows[ROOM].append(e.rows[ROOM][-1]),
+        "outcome unreported": lambda e: setattr(e.sendings[0], "reports", True),
+    },
+    checker.refused_words: {
+        "admitted": lambda e: e.refusals.append(("private_turn", "admitted")),
+        "in a key": lambda e: e.keys.update({"letter:1": Key(True, REFUSED_WORD)}),
+        "in a log": lambda e: setattr(e, "logs", REFUSED_WORD),
+        "in a prompt": lambda e: e.model_calls.append(REFUSED_WORD),
+    },
+    checker.keys_left: {
+        "envelope": lambda e: e.keys.update({"envelope:1": Key(False, "")}),
+        "events with no lifetime": lambda e: e.keys.update({"events:1": Key(False, "")}),
+        "lease": lambda e: e.keys.update(timers=Key(False, "[b'lease:1']")),
+        "rows after deleting": lambda e: e.keys_after_deleting.update({"rows:thread": Key(False, "")}),
+    },
+    checker.surprises: {
+        "odd answer": lambda e: e.surprises.append("a got 500"),
+        "logged error": lambda e: setattr(e, "logs", '{"event":"turn dropped","level":"error"}'),
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("check", "plant"),
+    [
+        pytest.param(check, plant, id=name)
+        for check in checker.CHECKS.values()
+        for name, plant in BREACHES[check].items()
+    ],
+)
+def test_the_checker_catches_a_planted_breach(evidence, check, plant):
+    assert broken(evidence) == {}
+    plant(evidence)
+    assert list(check(evidence))

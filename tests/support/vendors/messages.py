@@ -1,0 +1,89 @@
+from typing import ClassVar
+
+from tests.support.vendors.vendor import (
+    INPUT_TOKENS,
+    KEY,
+    OUTPUT_TOKENS,
+    Call,
+    Fault,
+    Json,
+    Raw,
+    Reply,
+    Vendor,
+    only,
+    pieces,
+    refusal,
+    require,
+    sse,
+)
+
+MEDIA_TYPES = {"image": ("image/jpeg", "image/png", "image/gif", "image/webp"), "document": ("application/pdf",)}
+
+
+def event(kind: str, **fields: object) -> bytes:
+    return sse({"type": kind, **fields}, named=True)
+
+
+def error(kind: str, message: str, **more: object) -> Json:
+    return {"type": "error", "error": {"type": kind, "message": message, **more}}
+
+
+class Claude(Vendor):
+    key_env = "ANTHROPIC_API_KEY"
+    key_header = ("x-api-key", KEY)
+    route = "/v1/messages"
+    models = ("claude-sonnet-5-6", "claude-haiku-4-5")
+    error_in_200 = sse(error("overloaded_error", "Overloaded"), named=True)
+    refusals: ClassVar = {
+        Fault.RATE_LIMIT: refusal(429, error("rate_limit_error", "Slow down"), wait=True),
+        Fault.QUOTA: refusal(
+            429, error("rate_limit_error", "No", details={"error_code": "enforced_spend_limit_reached"})
+        ),
+        Fault.BAD_KEY: refusal(401, error("authentication_error", f"invalid x-api-key {KEY}")),
+        Fault.OVERFLOW: refusal(400, error("invalid_request_error", "prompt is too long: 300000 tokens")),
+        Fault.SAFETY: Raw([event("message_delta", delta={"stop_reason": "refusal"}), event("message_stop")]),
+    }
+
+    def read(self, call: Call) -> None:
+        body = call.body
+        only(body, "model messages max_tokens stream system thinking output_config cache_control")
+        require(call.headers.get("anthropic-version") in ("2023-06-01", "2026-10-21"), "anthropic-version is required")
+        require(body["stream"] is True and 0 < body["max_tokens"] <= 64_000, "bad stream or max_tokens")
+        call.model, call.system = body["model"], body.get("system", "")
+        call.effort = body.get("output_config", {}).get("effort")
+        require(call.effort in (None, "low", "medium", "high", "xhigh", "max"), "bad effort")
+        require(body.get("thinking", {"type": "adaptive"})["type"] == "adaptive", "bad thinking")
+        require("-4-5" not in call.model or not (call.effort or "thinking" in body), "no adaptive thinking")
+        call.messages = [(message["role"], self._text(message, call)) for message in body["messages"]]
+        require(call.messages[0][0] == call.messages[-1][0] == "user", "the user must be first and last")
+
+    def _text(self, message: Json, call: Call) -> str:
+        content, text = message["content"], ""
+        require(message["role"] in ("user", "assistant") and content, "bad role or empty content")
+        for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+            if block["type"] == "text":
+                require(block["text"].strip(), "text blocks must not be blank")
+                text += block["text"]
+            else:
+                require(message["role"] == "user" and block["source"]["type"] == "base64", "bad source")
+                require(block["source"]["media_type"] in MEDIA_TYPES[block["type"]], "bad media_type")
+                call.attach(block["source"]["data"])
+        return text
+
+    def opening(self, reply: Reply, model: str) -> list[bytes]:
+        usage = {"input_tokens": INPUT_TOKENS - 10, "cache_read_input_tokens": 10, "output_tokens": 1}
+        chunks = [event("message_start", message={"model": model, "usage": usage}), event("ping")]
+        for index, (kind, text) in enumerate([("thinking", reply.reasoning), ("text", reply.text)]):
+            chunks.append(event("content_block_start", index=index, content_block={"type": kind, kind: ""}))
+            for piece in pieces(text):
+                chunks.append(event("content_block_delta", index=index, delta={"type": f"{kind}_delta", kind: piece}))
+            chunks.append(event("content_block_stop", index=index))
+        return chunks
+
+    def ending(self, reply: Reply, call: Call) -> list[bytes]:
+        delta = {"stop_reason": "max_tokens" if reply.truncated else "end_turn"}
+        usage = {"input_tokens": None, "output_tokens": OUTPUT_TOKENS}
+        return [event("message_delta", delta=delta, usage=usage), event("message_stop")]
+
+    def look_up(self, path: str, body: Json) -> Json | None:
+        return super().look_up(path.removeprefix("/v1"), body)

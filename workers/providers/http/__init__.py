@@ -1,0 +1,1 @@
+"""HTTP to a provider: connections, framing, and what an error means."""

@@ -1,0 +1,76 @@
+"""A provider's address, and the calls made to it. Whatever goes wrong with one is a `Failure`."""
+
+import asyncio
+import json
+from base64 import b64encode
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import cast
+
+import httpx
+
+from workers.providers.http.connections import Connections
+from workers.providers.http.failures import Cause, Failure
+from workers.providers.http.framing import MAX_EVENT_BYTES, Json, parse
+
+MAX_ERROR_BYTES = 65_536
+ERROR_SECONDS = 5
+
+
+class Endpoint:
+    def __init__(self, base_url: str, headers: Mapping[str, str]) -> None:
+        url = httpx.URL(base_url)
+        self._url = url.copy_with(userinfo=b"")
+        self._connections = Connections(url)
+        self._headers = {"user-agent": "chiefbus", "accept-encoding": "identity", "content-type": "application/json"}
+        if url.userinfo:
+            self._headers["authorization"] = "Basic " + b64encode(f"{url.username}:{url.password}".encode()).decode()
+        self._headers.update(headers)
+
+    @asynccontextmanager
+    async def stream(self, path: str, body: Json | None = None) -> AsyncIterator[AsyncIterator[bytes]]:
+        """The chunks of a successful response. A call with a body is a POST, and one without a GET."""
+        content = None if body is None else json.dumps(body, separators=(",", ":"), default=str).encode()
+        request = httpx.Request("POST" if content else "GET", self._below(path), headers=self._headers, content=content)
+        cause = Cause.UNREACHABLE
+        try:
+            async with self._connections.send(request) as response:
+                cause = Cause.CUT
+                chunks = aiter(cast(httpx.AsyncByteStream, response.stream))
+                if not response.is_success:
+                    raise Failure.of_response(response.status_code, response.headers, await _error_body(chunks))
+                yield chunks
+        except (httpx.TransportError, OSError):
+            raise Failure(cause) from None
+
+    async def fetch(self, path: str, body: Json | None = None) -> Json:
+        data = bytearray()
+        async with self.stream(path, body) as chunks:
+            await _read_into(data, chunks, MAX_EVENT_BYTES)
+        return parse(data)
+
+    async def close(self) -> None:
+        await self._connections.close()
+
+    def _below(self, path: str) -> httpx.URL:
+        """Keeps the base URL's query, which some gateways need."""
+        base, _, base_query = self._url.raw_path.partition(b"?")
+        path, _, query = path.partition("?")
+        queries = b"&".join(filter(None, (base_query, query.encode())))
+        return self._url.copy_with(raw_path=base.rstrip(b"/") + path.encode() + (queries and b"?" + queries))
+
+
+async def _error_body(chunks: AsyncIterator[bytes]) -> bytes:
+    """As much as comes promptly: the status already says most of it."""
+    data = bytearray()
+    with suppress(httpx.TransportError, TimeoutError):
+        async with asyncio.timeout(ERROR_SECONDS):
+            await _read_into(data, chunks, MAX_ERROR_BYTES)
+    return bytes(data[:MAX_ERROR_BYTES])
+
+
+async def _read_into(data: bytearray, chunks: AsyncIterator[bytes], limit: int) -> None:
+    async for chunk in chunks:
+        data += chunk
+        if len(data) > limit:
+            return

@@ -1,0 +1,139 @@
+"""What the wire protocols share: one request, one stream of JSON objects, one way to fail."""
+
+import asyncio
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import httpx
+
+from schemas.brains import Brain, BrainConfig, BrainEvent, Prompt, SetupError
+from workers.providers.http.endpoint import Endpoint
+from workers.providers.http.failures import Cause, Failure
+from workers.providers.http.framing import Json, JsonLines, ServerSentEvents
+from workers.providers.presets import Dialect
+from workers.providers.protocols.reader import Reader
+
+CHECK_SECONDS = 15
+LINGER_SECONDS = 1
+ODD_SHAPES = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+
+
+class HttpBrain(Brain):
+    """A subclass spells its protocol's request, and names the `Reader` of its events."""
+
+    reader: ClassVar[type[Reader]]
+    framing: ClassVar[type[JsonLines]] = ServerSentEvents
+
+    def __init__(self, config: BrainConfig, dialect: Dialect) -> None:
+        super().__init__(config)
+        self.dialect = dialect
+        self.table = f"[brains.{config.name}]"
+        if config.api_key and not (config.api_key.isascii() and config.api_key.isprintable()):
+            raise SetupError(f"{config.api_key_env} holds characters that no key has. Set it to the key alone.")
+        try:
+            self.endpoint = Endpoint(self.base_url(), self.headers())
+        except (httpx.InvalidURL, ValueError):
+            raise SetupError(f"Brain {config.name} has no valid address. Set base_url under {self.table}.") from None
+
+    @abstractmethod
+    def request(self, prompt: Prompt, model: str) -> tuple[str, Json]:
+        """The path below the base URL, and the body."""
+
+    @abstractmethod
+    async def probe(self, model: str) -> None:
+        """The cheapest call that tries the address, the key and the model."""
+
+    def base_url(self) -> str:
+        return self.config.base_url or ""
+
+    def headers(self) -> dict[str, str]:
+        return {"authorization": f"Bearer {self.config.api_key}"} if self.config.api_key else {}
+
+    def how_to_get(self, model: str) -> str:
+        return f"Name one that it has, in the turn or as model under {self.table}."
+
+    async def prepare(self, prompt: Prompt, model: str) -> Prompt:
+        """A chance to ask the server about the model first."""
+        return prompt
+
+    def accepts(self, media_type: str, model: str | None) -> bool:
+        return self.dialect.accepts(media_type, model or self.config.model or "")
+
+    async def reply(self, prompt: Prompt) -> AsyncIterator[BrainEvent]:
+        model = self._model(prompt.model)
+        with self._explaining(model):
+            prompt = await self.prepare(prompt, model)
+            while True:
+                path, body = self.request(prompt, model)
+                reader, framing = self.reader(), self.framing()
+                try:
+                    async with self.endpoint.stream(path, _merged(body, self.config.options)) as chunks:
+                        while chunk := await (_linger(chunks) if reader.ended else anext(chunks, None)):
+                            for event in framing.feed(chunk):
+                                for piece in reader.read(event):
+                                    yield piece
+                    break
+                except Failure as failure:
+                    if not (failure.cause is Cause.EFFORT and failure.status and prompt.reasoning_effort):
+                        raise
+                    prompt = replace(prompt, reasoning_effort=None)  # no table of efforts can know every model
+            for last in reader.read_last(framing.flush()):
+                yield last
+
+    async def check(self) -> None:
+        model = self._model(None)
+        with self._explaining(model):
+            try:
+                await asyncio.wait_for(self.probe(model), CHECK_SECONDS)
+            except TimeoutError:
+                raise Failure(Cause.UNREACHABLE) from None
+
+    async def close(self) -> None:
+        await self.endpoint.close()
+
+    async def is_listed(self, path: str, model: str) -> bool:
+        """Whether the server's list of models has this one. False proves nothing: not every server lists them all."""
+        try:
+            models = await self.endpoint.fetch(path)
+            return any(listed["id"] in (model, f"{model}:latest") for listed in models["data"])
+        except (Failure, *ODD_SHAPES):
+            return False
+
+    async def send_short_request(self, model: str, **cap: int) -> None:
+        """Asks for a few tokens, and hangs up as soon as the request is accepted."""
+        path, body = self.request(Prompt(message="Hi"), model)
+        async with self.endpoint.stream(path, _merged(body, self.config.options) | cap):
+            pass
+
+    def _model(self, wanted: str | None) -> str:
+        if model := wanted or self.config.model:
+            return model
+        raise SetupError(f"Brain {self.config.name} has no model. Set model under {self.table} in chiefbus.toml.")
+
+    @contextmanager
+    def _explaining(self, model: str) -> Iterator[None]:
+        try:
+            yield
+        except (Failure, *ODD_SHAPES) as error:
+            failure = error if isinstance(error, Failure) else Failure(Cause.GARBLED)
+            raise failure.explain(self.config, model, self.how_to_get(model)) from None
+
+
+async def _linger(chunks: AsyncIterator[bytes]) -> bytes | None:
+    """After the end marker may come usage, then the end of the body, which frees the connection. Neither is owed."""
+    try:
+        async with asyncio.timeout(LINGER_SECONDS):
+            return await anext(chunks, None)
+    except (httpx.TransportError, TimeoutError):
+        return None
+
+
+def _merged(body: Json, options: Mapping[str, Any]) -> Json:
+    """The table's options over the request's own fields, at every depth."""
+    return body | {
+        name: _merged(body[name], value) if isinstance(value, Mapping) and isinstance(body.get(name), dict) else value
+        for name, value in options.items()
+    }

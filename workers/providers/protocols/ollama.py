@@ -1,0 +1,73 @@
+"""The ollama protocol."""
+
+from collections.abc import Iterator
+
+from schemas.brains import Message, Prompt, Reasoning, Text, UnsupportedAttachmentError
+from workers.providers.http.failures import Failure
+from workers.providers.http.framing import Json, JsonLines
+from workers.providers.protocols.base import HttpBrain
+from workers.providers.protocols.history import base64, messages_of, remembers_attachments, with_notes_for_attachments
+from workers.providers.protocols.reader import Reader
+
+
+class OllamaReader(Reader):
+    def read(self, event: Json) -> Iterator[Text | Reasoning]:
+        if error := event.get("error"):
+            raise Failure.in_stream(error)
+        message = event.get("message") or {}
+        if reasoning := message.get("thinking"):
+            yield self.reasoning(reasoning)
+        if text := message.get("content"):
+            yield self.text(text)
+        if event.get("done"):
+            self.input_tokens, self.output_tokens = event.get("prompt_eval_count"), event.get("eval_count")
+            self.ended, self.truncated, self.model = True, event.get("done_reason") == "length", event.get("model")
+
+
+class OllamaBrain(HttpBrain):
+    reader = OllamaReader
+    framing = JsonLines
+
+    def request(self, prompt: Prompt, model: str) -> tuple[str, Json]:
+        system = [{"role": "system", "content": prompt.system}] if prompt.system.strip() else []
+        body: Json = {
+            "model": model,
+            "messages": [*system, *map(_message, messages_of(prompt))],
+            "stream": True,
+            # Left to its defaults, Ollama picks a small context and cuts the prompt to it without a word.
+            "options": {"num_ctx": self.config.context_tokens, "num_predict": self.config.max_output_tokens},
+            "truncate": False,
+            "shift": False,
+        }
+        if wanted := prompt.reasoning_effort:
+            body["think"] = self.dialect.nearest_effort(wanted, model) or wanted != "none"
+        return "/api/chat", body
+
+    async def prepare(self, prompt: Prompt, model: str) -> Prompt:
+        """A model without vision would be spared the images, silently, and answer as if there were none."""
+        if not (prompt.attachments or remembers_attachments(prompt)) or await self._may_see(model):
+            return prompt
+        if prompt.attachments:
+            raise UnsupportedAttachmentError(
+                f"Brain {self.config.name} cannot take images with the model {model}. "
+                "Choose a model with vision, or another brain."
+            )
+        return with_notes_for_attachments(prompt)
+
+    async def probe(self, model: str) -> None:
+        await self.endpoint.fetch("/api/show", {"model": model})
+
+    def how_to_get(self, model: str) -> str:
+        return f"Run `ollama pull {model}`."
+
+    async def _may_see(self, model: str) -> bool:
+        try:
+            description = await self.endpoint.fetch("/api/show", {"model": model})
+        except (Failure, ValueError):
+            return True  # a gateway may lack this route, and any real trouble shows in the call that follows
+        return "vision" in (description.get("capabilities") or ["vision"])
+
+
+def _message(message: Message) -> Json:
+    images = {"images": [base64(file) for file in message.attachments]} if message.attachments else {}
+    return {"role": message.role, "content": message.text, **images}
