@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from bus.inbox import check_size
 from bus.redis.link import Link, digest
 from schemas.envelopes import Envelope, TurnEnvelope
-from schemas.jobs import JobOutcome, JobRecord
+from schemas.jobs import JobOutcome, JobRecord, Run
 from schemas.names import ROOM
 from schemas.records import Row, TurnRecord
 from schemas.refusals import TURN_NOT_FOUND
@@ -19,12 +19,13 @@ KEEP_SECONDS = 400 * DAY  # outlasts the wait of a yearly job, and forgets one t
 
 @dataclass(frozen=True, slots=True)
 class JobSnapshot:
-    """A job's record as it stood at `now`, on Redis's clock. A job with none stored starts from that moment."""
+    """A job as it stood at `now`, on Redis's clock. A job with no stored record starts from that moment."""
 
     name: str
     now: datetime
     record: JobRecord
-    stored: bytes | None
+    stored: bytes | None  # what a change must still find
+    has_unstored_outcome: bool  # the run's turn has ended, which `record` shows and `stored` does not
 
 
 class Jobs:
@@ -32,23 +33,17 @@ class Jobs:
         self._link = link
         self.lease = timedelta(seconds=link.settings.workers.lease_seconds)
 
-    async def look(self, names: Collection[str]) -> tuple[list[JobSnapshot], list[str]]:
-        """These jobs, and the ids in arq's queue. A run whose turn has ended is ended first."""
-        while names:
-            millis, found, queued = await self._link.run("job_look", names=list(names))
-            now, snapshots, is_current = datetime.fromtimestamp(millis / 1000, UTC), [], True
-            for name, (stored, turn) in zip(names, found, strict=True):
-                record = JobRecord.model_validate_json(stored) if stored else JobRecord(through=now)
-                snapshots.append(seen := JobSnapshot(name, now, record, stored))
-                if record.run and record.run.stage == "turn" and (outcome := _outcome(record.run.id, turn, now)):
-                    await self.change(seen, record.ended(outcome))
-                    is_current = False
-            if is_current:
-                return snapshots, [id.decode() for id in queued]
-        return [], []
+    async def read(self, names: Collection[str]) -> tuple[list[JobSnapshot], list[str]]:
+        """These jobs, and the ids in arq's queue. It writes nothing."""
+        if not names:
+            return [], []
+        millis, found, queued = await self._link.run("job_read", names=list(names))
+        now = _moment(millis)
+        snapshots = [_snapshot(name, now, stored, turn) for name, (stored, turn) in zip(names, found, strict=True)]
+        return snapshots, [id.decode() for id in queued]
 
     async def get(self, name: str) -> JobSnapshot:
-        return (await self.look([name]))[0][0]
+        return (await self.read([name]))[0][0]
 
     async def change(self, seen: JobSnapshot, record: JobRecord, envelope: Envelope | None = None) -> bool:
         """Stores the record and queues the envelope. False, with neither done, if the job changed since it was seen."""
@@ -79,13 +74,26 @@ class Jobs:
         return Row.model_validate_json(row) if row else None
 
 
-def _outcome(run_id: str, stored_turn: bytes | None, now: datetime) -> JobOutcome | None:
+def _snapshot(name: str, now: datetime, stored: bytes | None, stored_turn: bytes | None) -> JobSnapshot:
+    record = JobRecord.model_validate_json(stored) if stored else JobRecord(through=now)
+    if record.run and record.run.stage == "turn" and (outcome := _outcome(record.run, stored_turn)):
+        return JobSnapshot(name, now, record.ended(outcome), stored, has_unstored_outcome=True)
+    return JobSnapshot(name, now, record, stored, has_unstored_outcome=False)
+
+
+def _outcome(run: Run, stored_turn: bytes | None) -> JobOutcome | None:
+    """None while the turn is open. It depends on the records alone, so every reader comes to the same one."""
     if not stored_turn:
-        return JobOutcome(run_id=run_id, at=now, status="failed", code=TURN_NOT_FOUND.code)
+        return JobOutcome(run_id=run.id, at=run.lease_ends, status="failed", code=TURN_NOT_FOUND.code)
     turn = TurnRecord.model_validate_json(stored_turn)
     if not turn.ended:
         return None
+    at = _moment(turn.queued_at)
     if turn.state == "done":
-        return JobOutcome(run_id=run_id, at=now, status="ok", conversation_id=turn.conversation)
+        return JobOutcome(run_id=run.id, at=at, status="ok", conversation_id=turn.conversation)
     code = turn.error.code if turn.error else turn.state
-    return JobOutcome(run_id=run_id, at=now, status="failed", code=code, conversation_id=turn.conversation)
+    return JobOutcome(run_id=run.id, at=at, status="failed", code=code, conversation_id=turn.conversation)
+
+
+def _moment(millis: int) -> datetime:
+    return datetime.fromtimestamp(millis / 1000, UTC)

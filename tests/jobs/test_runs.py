@@ -157,6 +157,29 @@ async def test_a_run_lasts_until_its_turn_ends_and_ends_as_the_turn_does(with_jo
     assert await house.texts() == ["first last", "The turn was cancelled"]
 
 
+async def test_readers_see_an_outcome_that_only_a_worker_stores(with_job):
+    brain, key = HeldBrain(), "chiefbus:{home}:job:chore"
+    house = await with_job({"prompt": "Go"}, serve={"echo": brain})
+    run_id = await run_now(house.bus, "chore")
+    await eventually(lambda: brain.prompts)
+    await house.job_workers[0].stop()
+    stored = await house.redis.get(key)
+    brain.release.set()
+
+    outcome = await follow(house.bus, "chore", run_id)
+    [job] = await list_jobs(house.bus)
+    assert (outcome.status, job.running, job.last_outcome, job.last_success) == ("ok", False, outcome, outcome.at)
+    assert await house.redis.get(key) == stored
+
+    async def is_stored():
+        return "run" not in json.loads(await house.redis.get(key))
+
+    await add_worker(house)
+    await eventually(is_stored)
+    await house.redis.delete(f"chiefbus:{{home}}:turn:{run_id}")
+    assert await list_jobs(house.bus) == [job]
+
+
 async def test_a_turn_for_a_brain_that_nobody_serves_fails_the_run(with_job):
     outcome, row = await run(await with_job({"prompt": "Go", "brain": "claude"}))
     assert outcome.code == "brain_unavailable"

@@ -78,7 +78,7 @@ class Attempt:
         def step(seen: JobSnapshot) -> Step:
             assert seen.record.run
             envelope = TurnEnvelope(v=1, kind="turn", id=seen.record.run.id, brain=self._job.brain, body=body)
-            return Step(seen.record.with_run(stage="turn"), envelope)
+            return Step(seen.record.with_run(stage="turn", lease_ends=seen.now), envelope)
 
         seen = await persistently(lambda: self._change(step))
         log.info("job sent its turn", job=self._name, turn=seen.record.run and seen.record.run.id)

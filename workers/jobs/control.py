@@ -23,7 +23,7 @@ OVERTAKEN = Refusal(404, "run_not_found", "The run's outcome is no longer kept. 
 async def list_jobs(bus: Bus) -> list[JobStatus]:
     """The jobs in this process's settings. `next_run` is in the job's time zone."""
     statuses = []
-    for seen in (await Jobs(bus.link).look(bus.settings.jobs))[0]:
+    for seen in (await Jobs(bus.link).read(bus.settings.jobs))[0]:
         job, record = bus.settings.jobs[seen.name], seen.record
         schedule = Schedule(job)
         statuses.append(

@@ -50,12 +50,12 @@ class JobsWorker(Worker):
         bell = self._bus.work_bell
         while not stop.is_set():  # on Python 3.11, redis-py's timeouts can swallow a cancellation
             rung = bell.expect(OFFERS)
-            if (seconds := await persistently(lambda: self._look(queue))) > 0:
+            if (seconds := await persistently(lambda: self._do_what_is_due(queue))) > 0:
                 await bell.wait(OFFERS, rung, seconds)
 
-    async def _look(self, queue: Queue) -> float:
-        """Does what is due, and returns the seconds until the next look."""
-        snapshots, queued = await self._jobs.look(self._schedules)
+    async def _do_what_is_due(self, queue: Queue) -> float:
+        """Returns the seconds until more may be due."""
+        snapshots, queued = await self._jobs.read(self._schedules)
         runs = {seen.name: seen.record.run for seen in snapshots}
         await queue.tidy(queued, {name: run.attempt if run else None for name, run in runs.items()})
         waits = [self._bus.settings.workers.lease_seconds / 3]
@@ -70,6 +70,8 @@ class JobsWorker(Worker):
         if run and queue.is_running_here(seen.name, run.attempt):
             return next_slot
         step = self._adoption(seen) or next_step(seen.name, seen.record, seen.now, schedule, self._bus.settings.workers)
+        if not step and seen.has_unstored_outcome:
+            step = Step(seen.record)
         if step:
             if await self._jobs.change(seen, *step) and step.envelope and (outcome := step.record.last_outcome):
                 log.warning("job failed", job=seen.name, code=outcome.code)
