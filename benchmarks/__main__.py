@@ -1,6 +1,7 @@
 """Runs every measure in interleaved rounds, and prints the medians beside their targets."""
 
 import argparse
+import subprocess
 import sys
 import tempfile
 from collections import defaultdict
@@ -11,61 +12,85 @@ from pathlib import Path
 import uvloop
 
 from benchmarks import measures, report
+from benchmarks.rig import ROOT, unpack
 from benchmarks.workload import CONVERSATIONS, IN_FLIGHT, ROWS
 from chiefbus.runtime.process import settle_process
 
 ONCE = ("soak", "idle", "idle apart")  # they count, or take minutes; the rest are timed
+RIVALS = ("taskiq", "arq", "floor")
+
+Plan = dict[str, Callable[[], Coroutine[None, None, measures.Figures]]]
 
 
-def plan(folder: Path) -> dict[str, Callable[[], Coroutine[None, None, measures.Figures]]]:
+def plan(source: Path, folder: Path) -> Plan:
     @cache
     def seeded(conversations: int = CONVERSATIONS, rows: int = ROWS) -> Path:
-        return uvloop.run(measures.seed(folder / f"{conversations}x{rows}.rdb", conversations, rows))
+        snapshot = Path(tempfile.mkdtemp(dir=folder), "seed.rdb")
+        return uvloop.run(measures.seed(source, snapshot, conversations, rows))
 
     return {
-        "chiefbus": lambda: measures.ours(seeded()),
+        "chiefbus": lambda: measures.ours(source, seeded()),
         "taskiq": lambda: measures.rival("taskiq"),
-        "door": lambda: measures.through_the_door(seeded()),
+        "door": lambda: measures.through_the_door(source, seeded()),
         "arq": lambda: measures.rival("arq"),
         "floor": lambda: measures.rival("floor"),
-        "cost": lambda: measures.cost(seeded()),
-        "10x conversations": lambda: measures.cost(seeded(10 * CONVERSATIONS), conversations=10 * CONVERSATIONS),
-        "10x history": lambda: measures.cost(seeded(rows=10 * ROWS)),
-        "10x backlog": lambda: measures.cost(seeded(), in_flight=10 * IN_FLIGHT),
-        "durable": lambda: measures.cost(seeded(), durable=True),
-        "streaming": measures.streaming,
-        "light streaming": lambda: measures.streaming(200),
-        "start-up": measures.start_up,
-        "soak": measures.soak,
-        "idle": lambda: measures.idle(separate=False),
-        "idle apart": lambda: measures.idle(separate=True),
+        "cost": lambda: measures.cost(source, seeded()),
+        "10x conversations": lambda: measures.cost(source, seeded(10 * CONVERSATIONS), 10 * CONVERSATIONS),
+        "10x history": lambda: measures.cost(source, seeded(rows=10 * ROWS)),
+        "10x backlog": lambda: measures.cost(source, seeded(), in_flight=10 * IN_FLIGHT),
+        "full room": lambda: measures.in_a_full_room(source),
+        "durable": lambda: measures.cost(source, seeded(), durable=True),
+        "streaming": lambda: measures.streaming(source),
+        "light streaming": lambda: measures.streaming(source, 200),
+        "start-up": lambda: measures.start_up(source),
+        "soak": lambda: measures.soak(source),
+        "idle": lambda: measures.idle(source, separate=False),
+        "idle apart": lambda: measures.idle(source, separate=True),
     }
+
+
+def run(plans: dict[str, Plan], names: list[str], rounds: int) -> dict[str, report.Results]:
+    """The results of each plan. The plans take turns at going first."""
+    results: dict[str, report.Results] = {label: defaultdict(lambda: defaultdict(list)) for label in plans}
+    for round_ in range(1, rounds + 1):
+        for name in names:
+            for label in plans if round_ % 2 else reversed(plans):
+                if name in plans[label] and (name not in ONCE or round_ == rounds):
+                    figures = uvloop.run(plans[label][name]())
+                    shown = ", ".join(f"{figure} {value:.1f}" for figure, value in figures.items())
+                    print(f"round {round_}, {label}, {name}: {shown}", file=sys.stderr, flush=True)
+                    for figure, value in figures.items():
+                        results[label][name][figure].append(value)
+    return results
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        planned = plan(Path(folder))
+        plans = {report.CHECKOUT: (planned := plan(ROOT, Path(folder)))}
         parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
         parser.add_argument("--rounds", type=int, default=5)
-        parser.add_argument("--only", nargs="+", choices=planned, default=planned, help="run just these")
+        parser.add_argument("--only", nargs="+", choices=planned, help="run just these")
+        parser.add_argument("--beside", metavar="COMMIT", help="also measure this commit, and print the ratios")
         parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the comparison, as SVG")
         options = parser.parse_args()
+        if options.chart and options.only:
+            parser.error("--chart needs every measure: leave out --only")
+        if options.beside:
+            try:
+                other = plan(unpack(options.beside, Path(folder, "source")), Path(folder))
+            except subprocess.CalledProcessError:
+                parser.error(f"git could not unpack {options.beside}")
+            plans[options.beside] = {name: measure for name, measure in other.items() if name not in RIVALS}
 
         settle_process()
-        results: report.Results = defaultdict(lambda: defaultdict(list))
-        for round_ in range(options.rounds):
-            for name in options.only:
-                if name not in ONCE or round_ == options.rounds - 1:
-                    figures = uvloop.run(planned[name]())
-                    shown = ", ".join(f"{figure} {value:.1f}" for figure, value in figures.items())
-                    print(f"round {round_ + 1}, {name}: {shown}", file=sys.stderr, flush=True)
-                    for figure, value in figures.items():
-                        results[name][figure].append(value)
+        results = run(plans, options.only or list(planned), options.rounds)
 
-    if set(options.only) == set(planned):
-        print(report.tables(results))
-        if options.chart:
-            options.chart.write_text(report.chart(results))
+    if not options.only:
+        print(report.tables(results[report.CHECKOUT]), end="\n\n")
+    if options.only or options.beside:
+        print(report.figures(results, options.beside))
+    if options.chart:
+        options.chart.write_text(report.chart(results[report.CHECKOUT]))
 
 
 if __name__ == "__main__":

@@ -27,6 +27,11 @@ class Listener(asyncio.Protocol):
         self.transport.write(head + content)
         await self._ended
 
+    async def ask(self, path: str, body: dict[str, Any]) -> Any:
+        chunks: list[bytes] = []
+        await self.post(path, body, chunks.append)
+        return json.loads(b"".join(chunks))
+
     def connection_made(self, transport: Any) -> None:
         self.transport: asyncio.Transport = transport
 

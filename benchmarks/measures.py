@@ -1,4 +1,7 @@
-"""One run of each measure, on processes of its own. Each returns its figures by name."""
+"""One run of each measure, on processes of its own. Each returns its figures by name.
+
+`source` is the folder of the chiefbus to measure: the checkout, or another commit.
+"""
 
 import asyncio
 import json
@@ -10,9 +13,9 @@ import sys
 from pathlib import Path
 from time import monotonic, perf_counter
 
-from benchmarks import provider, workload
+from benchmarks import full_room, provider, workload
 from benchmarks.listener import Listener
-from benchmarks.producer import DELAYED_BRAIN, conversation_id, producer
+from benchmarks.producer import DELAYED_BRAIN, conversation_ids, producer
 from benchmarks.rig import CHIEFBUS, ROOT, Rig, clean_environment, free_port, resident_mib, rig
 from benchmarks.workload import CONVERSATIONS, IN_FLIGHT, TURNS, WARM_UP_TURNS
 
@@ -20,14 +23,15 @@ Figures = dict[str, float]
 
 STREAMS = 1_000
 SOAK_TURNS = 200_000
+FILLING_TURNS = 700  # more text than the context holds
+FULL_ROOM_TURNS = 500
 
 
-async def seed(snapshot: Path, conversations: int, rows: int) -> Path:
+async def seed(source: Path, snapshot: Path, conversations: int, rows: int) -> Path:
     """Saves a Redis whose conversations got their rows from real turns."""
-    async with rig() as bench:
+    async with rig(source) as bench:
         await bench.chiefbus("up")
-        async with producer(bench) as turns:
-            await turns.create(conversations)
+        async with producer(bench, conversations) as turns:
             await workload.throughput(turns, conversations * rows // 2, conversations)
         await bench.redis.save()
         return Path(shutil.copy(bench.folder / "dump.rdb", snapshot))
@@ -41,8 +45,8 @@ async def rival(name: str) -> Figures:
         return dict(json.loads(subprocess.check_output(drive, env=clean_environment())))
 
 
-async def ours(snapshot: Path) -> Figures:
-    async with rig(snapshot) as bench:
+async def ours(source: Path, snapshot: Path) -> Figures:
+    async with rig(source, snapshot) as bench:
         bench.configure(DELAYED_BRAIN)
         await bench.chiefbus("up")
         async with producer(bench) as turns:
@@ -50,16 +54,16 @@ async def ours(snapshot: Path) -> Figures:
 
 
 async def cost(
-    snapshot: Path, conversations: int = CONVERSATIONS, in_flight: int = IN_FLIGHT, durable: bool = False
+    source: Path, snapshot: Path, conversations: int = CONVERSATIONS, in_flight: int = IN_FLIGHT, durable: bool = False
 ) -> Figures:
-    async with rig(snapshot) as bench:
+    async with rig(source, snapshot) as bench:
         if durable:
             await bench.redis.config_set("appendfsync", "always")
             await bench.redis.config_set("appendonly", "yes")
             while await bench.info("aof_rewrite_in_progress") or await bench.info("aof_rewrite_scheduled"):
                 await asyncio.sleep(0.05)
         up = await bench.chiefbus("up")
-        async with producer(bench) as turns:
+        async with producer(bench, conversations) as turns:
             await workload.throughput(turns, WARM_UP_TURNS)
             all_before, redis_before = await bench.cpu_seconds([up]), await bench.cpu_seconds([])
             rate = await workload.throughput(turns, TURNS, conversations, in_flight)
@@ -70,18 +74,44 @@ async def cost(
             }
 
 
+async def in_a_full_room(source: Path) -> Figures:
+    """Turns through the door, one after another, in a room whose history fills a large context."""
+    async with rig(source) as bench:
+        bench.configure(full_room.TABLE)
+        up = await bench.chiefbus("up")
+        listener = await Listener.connect(bench.door_port)
+
+        async def turn() -> int:
+            chunks = list[bytes]()
+            body = {"message": workload.MESSAGE, "conversation_id": "chief"}
+            await listener.post("/api/large/chat", body, chunks.append)
+            done = json.loads(b"".join(chunks).rpartition(b"data: ")[2])
+            return int(done["message"]["usage"]["input_tokens"])
+
+        for _ in range(FILLING_TURNS):
+            await turn()
+        all_before, redis_before = await bench.cpu_seconds([up]), await bench.cpu_seconds([])
+        handed = [await turn() for _ in range(FULL_ROOM_TURNS)]
+        return {
+            "cpu_micros": (await bench.cpu_seconds([up]) - all_before) / FULL_ROOM_TURNS * 1e6,
+            "redis_cpu_micros": (await bench.cpu_seconds([]) - redis_before) / FULL_ROOM_TURNS * 1e6,
+            "history_bytes": statistics.mean(handed),
+        }
+
+
 async def _separate_processes(bench: Rig) -> list[subprocess.Popen[bytes]]:
     return [await bench.chiefbus(*role) for role in (("worker", "brain"), ("worker", "admission"), ("door",))]
 
 
-async def through_the_door(snapshot: Path) -> Figures:
-    async with rig(snapshot) as bench:
+async def through_the_door(source: Path, snapshot: Path) -> Figures:
+    async with rig(source, snapshot) as bench:
         await _separate_processes(bench)
+        ids = await conversation_ids(bench, CONVERSATIONS)
         idle = [await Listener.connect(bench.door_port) for _ in range(IN_FLIGHT)]
 
         async def turn(number: int) -> None:
             listener, chunks = idle.pop(), list[bytes]()
-            body = {"message": workload.MESSAGE, "conversation_id": conversation_id(number % CONVERSATIONS)}
+            body = {"message": workload.MESSAGE, "conversation_id": ids[number % CONVERSATIONS]}
             await listener.post("/api/chat", body, chunks.append)
             if b"event: done" not in b"".join(chunks):
                 raise RuntimeError(f"A turn did not finish: {chunks}")
@@ -91,7 +121,7 @@ async def through_the_door(snapshot: Path) -> Figures:
         return {"turns_per_second": await workload.closed_loop(turn, TURNS)}
 
 
-async def streaming(streams: int = STREAMS) -> Figures:
+async def streaming(source: Path, streams: int = STREAMS) -> Figures:
     """The delay is from the provider's write of a chunk to the listener's read of it."""
     stamp, delays, lost = re.compile(rb"<(\d+) ([\d.]+)>"), list[float](), 0
 
@@ -105,7 +135,7 @@ async def streaming(streams: int = STREAMS) -> Figures:
         heard.append(arrivals)
 
     heard: list[list[tuple[float, bytes]]] = []
-    async with rig() as bench:
+    async with rig(source) as bench:
         port = free_port()
         table = f'protocol = "chat-completions"\nbase_url = "http://127.0.0.1:{port}"\nmodel = "mock"'
         bench.configure(f"[brains.mock]\n{table}\nconcurrency = {streams}")
@@ -132,13 +162,12 @@ async def streaming(streams: int = STREAMS) -> Figures:
     }
 
 
-async def soak() -> Figures:
+async def soak(source: Path) -> Figures:
     """Memory over a long run, with lifetimes short enough to pass before the end."""
-    async with rig() as bench:
+    async with rig(source) as bench:
         bench.configure("[lifetimes]\nturn_seconds = 5\nevents_seconds = 5")
         workers = (await _separate_processes(bench))[:2]
         async with producer(bench) as turns:
-            await turns.create(CONVERSATIONS)
             keys_before, bytes_before = await bench.redis.dbsize(), await bench.info("used_memory")
             await workload.throughput(turns, SOAK_TURNS // 10)
             early = max(map(resident_mib, workers))
@@ -157,9 +186,9 @@ async def soak() -> Figures:
         }
 
 
-async def idle(separate: bool, seconds: float = 12) -> Figures:
+async def idle(source: Path, separate: bool, seconds: float = 12) -> Figures:
     """Commands a second with a job on the schedule, those inside scripts included."""
-    async with rig() as bench:
+    async with rig(source) as bench:
         bench.configure('[jobs.yearly]\ncron = "0 0 1 1 *"\nprompt = "Happy new year"')
         if separate:
             await _separate_processes(bench)
@@ -170,15 +199,15 @@ async def idle(separate: bool, seconds: float = 12) -> Figures:
         return {"commands_per_second": (await bench.info("total_commands_processed") - before - 1) / seconds}
 
 
-async def start_up() -> Figures:
+async def start_up(source: Path) -> Figures:
     def millis(*command: str) -> float:
         started = perf_counter()
-        subprocess.run(command, env=clean_environment(), stdout=subprocess.DEVNULL, check=True)
+        subprocess.run(command, env=clean_environment(source), stdout=subprocess.DEVNULL, check=True)
         return (perf_counter() - started) * 1000
 
     bare = statistics.median(millis(sys.executable, "-c", "pass") for _ in range(9))
     helped = statistics.median(millis(CHIEFBUS, "--help") for _ in range(3))
-    async with rig() as bench:
+    async with rig(source) as bench:
         (bench.folder / "chiefbus.toml").write_text('data_dir = "data"\ndoor.port = 0')  # with the embedded Redis
         started = perf_counter()
         up = await bench.chiefbus("up")

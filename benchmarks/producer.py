@@ -1,4 +1,7 @@
-"""Drives chiefbus as any Redis client could: envelopes into the inbox, and an ear on the bell."""
+"""Drives chiefbus as any Redis client could: envelopes into the inbox, and an ear on the bell.
+
+It runs no script of the checkout's, so it can drive another commit too.
+"""
 
 import asyncio
 import contextlib
@@ -8,34 +11,33 @@ from collections.abc import AsyncIterator, Awaitable
 from redis.asyncio.client import PubSub
 
 from benchmarks import workload
+from benchmarks.listener import Listener
 from benchmarks.rig import Rig
 from bus.bus import Bus
 from bus.redis.link import pools_at
 from schemas.names import new_id
-from schemas.records import Conversation
 from schemas.settings import Settings
 
 DELAYED_BRAIN = '[brains.delayed]\nfactory = "benchmarks.delayed:Delayed"\nconcurrency = 200\n'
 
 
-def conversation_id(number: int) -> str:
-    return f"conversation-{number:011}"
+async def conversation_ids(rig: Rig, count: int) -> list[str]:
+    """The door makes those that are missing."""
+    listener, ids = await Listener.connect(rig.door_port), []
+    for number in range(count):
+        ids.append((await listener.ask("/api/conversations", {"client_id": f"conversation-{number:011}"}))["id"])
+    listener.transport.close()
+    return ids
 
 
 class Producer:
-    def __init__(self, bus: Bus, bell: PubSub) -> None:
+    def __init__(self, bus: Bus, bell: PubSub, conversations: list[str]) -> None:
+        self._conversations = conversations
         self._bell = bell
         self._bus = bus
         self._keys = bus.link.keys
         self._is_collecting = False
         self._open: dict[bytes, asyncio.Future[int]] = {}
-
-    async def create(self, conversations: int) -> None:
-        made = (
-            Conversation(id=name, client_id=name, owner_user_id="dad", soul_id="pippa")
-            for name in map(conversation_id, range(conversations))
-        )
-        await asyncio.gather(*(self._bus.conversations.create_or_return(each, watched=False) for each in made))
 
     async def send(self, conversation: int, *, delayed: bool = False) -> Awaitable[int]:
         if not self._is_collecting:
@@ -78,16 +80,16 @@ class Producer:
                 self._open.pop(turn_id).set_result(ended["reply"])  # the number of its reply's row
 
     def _enqueue(self, turn_id: str, conversation: int, brain: str) -> Awaitable[object]:
-        body = {"message": workload.MESSAGE, "conversation_id": conversation_id(conversation)}
+        body = {"message": workload.MESSAGE, "conversation_id": self._conversations[conversation]}
         envelope = json.dumps({"v": 1, "kind": "turn", "id": turn_id, "brain": brain, "body": body})
         return self._bus.link.send("XADD", self._keys.inbox, "*", "message", envelope)
 
 
 @contextlib.asynccontextmanager
-async def producer(rig: Rig) -> AsyncIterator[Producer]:
+async def producer(rig: Rig, conversations: int = workload.CONVERSATIONS) -> AsyncIterator[Producer]:
     settings = Settings(data_dir=rig.folder, config_dir=rig.folder)
     async with Bus(settings, pools_at(rig.url)) as bus, rig.redis.pubsub() as bell, asyncio.TaskGroup() as group:
-        made = Producer(bus, bell)
+        made = Producer(bus, bell, await conversation_ids(rig, conversations))
         await made.collect_commits(True)
         collector = group.create_task(made.collect())
         yield made

@@ -1,10 +1,11 @@
-"""The results as Markdown tables and as a chart. Whether a target is met is computed, never written."""
+"""The results as Markdown tables and as a chart."""
 
 from collections.abc import Iterator
 from statistics import median
 
 Results = dict[str, dict[str, list[float]]]
 
+CHECKOUT = "This checkout"
 SYSTEMS = {"floor": "Ordered floor", "chiefbus": "chiefbus", "taskiq": "taskiq", "arq": "arq, tuned"}
 
 
@@ -28,76 +29,72 @@ def tables(results: Results) -> str:
         )
         for name, label in SYSTEMS.items()
     ]
-    targets = [(*row, {True: "met", False: "**missed**", None: ""}[is_met]) for *row, is_met in _targets(results)]
     return "\n\n".join(
         [
             _table(("System", "Turns/s", "First text, p50, ms", "Out of order, of 500"), *comparison),
-            _table(("Measure", "Result", "Target", ""), *targets),
+            _table(("Measure", "Result", "Target"), *_targets(results)),
         ]
     )
 
 
-def _targets(results: Results) -> Iterator[tuple[str, str, str, bool | None]]:
+def figures(results: dict[str, Results], beside: str | None) -> str:
+    """Each figure of the checkout, and with `beside` that commit's and the ratio of their medians."""
+    rows = [("Measure", "Figure", CHECKOUT, *((beside, "Ratio") if beside else ()))]
+    for name, measured in results[CHECKOUT].items():
+        for figure, values in measured.items():
+            digits = 2 if 0 < median(values) < 100 else 0
+            row = [name, figure, _spread(values, digits)]
+            if beside and (others := results[beside].get(name, {}).get(figure)):
+                row += [_spread(others, digits), f"{median(values) / median(others):.2f} ×" if median(others) else ""]
+            elif beside:
+                row += ["", ""]
+            rows.append(tuple(row))
+    return _table(*rows)
+
+
+def _targets(results: Results) -> Iterator[tuple[str, str, str]]:
     def mid(name: str, figure: str) -> float:
         return median(results[name][figure])
 
     def shown(name: str, figure: str, digits: int = 0) -> str:
         return _spread(results[name][figure], digits)
 
+    def cpu(name: str) -> str:
+        return f"{shown(name, 'cpu_micros')}, of which Redis {shown(name, 'redis_cpu_micros')}"
+
     taskiq = mid("taskiq", "turns_per_second")
     times, late = mid("chiefbus", "turns_per_second") / taskiq, max(results["chiefbus"]["out_of_order"])
-    yield (
-        "Turns/s, inbox to commit",
-        f"{times:.1f} × taskiq, {late:.0f} out of order",
-        "3 ×, 0",
-        times >= 3 and not late,
-    )
+    yield "Turns/s, inbox to commit", f"{times:.1f} × taskiq, {late:.0f} out of order", "3 ×, 0"
     times = mid("chiefbus", "first_text_millis") / mid("taskiq", "first_text_millis")
-    yield "Enqueue to first text, idle", f"{times:.2f} × taskiq", "at most 1 ×", times <= 1
+    yield "Enqueue to first text, idle", f"{times:.2f} × taskiq", "at most 1 ×"
     times = mid("door", "turns_per_second") / taskiq
-    yield (
-        "Turns/s through the door, as SSE",
-        f"{shown('door', 'turns_per_second')}: {times:.1f} × taskiq",
-        "1.5 ×",
-        times >= 1.5,
-    )
-    yield "Turns/s with `appendfsync always`", shown("durable", "turns_per_second"), "", None
+    yield "Turns/s through the door, as SSE", f"{shown('door', 'turns_per_second')}: {times:.1f} × taskiq", "1.5 ×"
+    yield "Turns/s with `appendfsync always`", shown("durable", "turns_per_second"), ""
 
     lost, connections = sum(results["streaming"]["incomplete_replies"]), max(results["streaming"]["connections"])
-    held = not lost and connections < 50
-    yield "1,000 replies at once", f"{lost:.0f} incomplete, {connections:.0f} Redis connections", "0, under 50", held
+    yield "1,000 replies at once", f"{lost:.0f} incomplete, {connections:.0f} Redis connections", "0, under 50"
     for label, name in (("Their added delay, ms", "streaming"), ("The same with 200 at once", "light streaming")):
-        yield label, f"p50 {shown(name, 'p50_millis')}, p99 {shown(name, 'p99_millis')}", "", None
+        yield label, f"p50 {shown(name, 'p50_millis')}, p99 {shown(name, 'p99_millis')}", ""
 
-    yield (
-        "CPU for a turn, µs",
-        f"{shown('cost', 'cpu_micros')}, of which Redis {shown('cost', 'redis_cpu_micros')}",
-        "",
-        None,
-    )
+    yield "CPU for a turn, µs", cpu("cost"), ""
     for what in ("conversations", "history", "backlog"):
         times = mid(f"10x {what}", "cpu_micros") / mid("cost", "cpu_micros")
-        yield f"With 10 times the {what}", f"{shown(f'10x {what}', 'cpu_micros')}: {times:.2f} ×", "1.2 ×", times <= 1.2
+        yield f"With 10 times the {what}", f"{shown(f'10x {what}', 'cpu_micros')}: {times:.2f} ×", "1.2 ×"
+    yield "In a full room", f"{cpu('full room')}, with {mid('full room', 'history_bytes') / 1000:.0f} kB of history", ""
 
     early, late = mid("soak", "early_mib"), mid("soak", "late_mib")
-    memory = f"{early:.1f} after 20,000 turns, {late:.1f} after 200,000"
-    yield "Largest worker's memory, MiB", memory, "under 100, flat", late < min(100, early * 1.05)
+    yield "Largest worker's memory, MiB", f"{early:.1f} after 20,000 turns, {late:.1f} after 200,000", "under 100, flat"
     grown, rows = mid("soak", "redis_bytes_per_turn"), mid("soak", "row_bytes_per_turn")
     growth = (
         f"{grown:,.0f}, of which rows and their index {rows:,.0f}; {shown('soak', 'other_new_keys')} other new keys"
     )
-    yield "Redis's growth, bytes a turn", growth, "rows alone", grown < rows * 1.1
+    yield "Redis's growth, bytes a turn", growth, "rows alone"
 
     together, apart = mid("idle", "commands_per_second"), mid("idle apart", "commands_per_second")
-    yield (
-        "Idle Redis commands/s",
-        f"{together:.1f} for `up`, {apart:.1f} for four processes",
-        "under 20",
-        max(together, apart) < 20,
-    )
+    yield "Idle Redis commands/s", f"{together:.1f} for `up`, {apart:.1f} for four processes", "under 20"
     for label, figure, most in (("`chiefbus --help`", "help_millis", 20), ("`chiefbus up` to ready", "up_millis", 100)):
         times = mid("start-up", figure) / mid("start-up", "python_millis")
-        yield f"{label}, ms", f"{shown('start-up', figure)}: {times:.0f} × bare Python", f"{most} ×", times <= most
+        yield f"{label}, ms", f"{shown('start-up', figure)}: {times:.0f} × bare Python", f"{most} ×"
 
 
 def chart(results: Results) -> str:

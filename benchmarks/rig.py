@@ -25,17 +25,26 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def clean_environment() -> dict[str, str]:
+def unpack(commit: str, folder: Path) -> Path:
+    """A commit's source without its benchmarks, so that it is measured with the same brains as the checkout."""
+    archive = folder.with_suffix(".zip")
+    subprocess.run(["git", "archive", "--output", archive, commit, "--", ".", ":!benchmarks"], cwd=ROOT, check=True)
+    shutil.unpack_archive(archive, folder)
+    return folder
+
+
+def clean_environment(source: Path = ROOT) -> dict[str, str]:
     """Without the settings and keys of whoever runs this, and with bytecode cached as it is once installed."""
     kept = {name: os.environ[name] for name in ("PATH", "HOME", "LANG") if name in os.environ}
-    return kept | {"PYTHONPATH": str(ROOT)}
+    return kept | {"PYTHONPATH": f"{source}{os.pathsep}{ROOT}"}
 
 
 class Rig:
-    """A fresh Redis on loopback, and processes that end with it."""
+    """A fresh Redis on loopback, and processes that end with it. They run the chiefbus in `source`."""
 
-    def __init__(self, folder: Path, stack: contextlib.ExitStack) -> None:
+    def __init__(self, source: Path, folder: Path, stack: contextlib.ExitStack) -> None:
         self.folder = folder
+        self._environment = clean_environment(source)
         self.redis_port, self.door_port = free_port(), free_port()
         self.url = f"redis://127.0.0.1:{self.redis_port}/0"
         self.redis = Redis.from_url(self.url)
@@ -48,7 +57,7 @@ class Rig:
 
     async def start(self, *command: str, ready: str = "ready") -> subprocess.Popen[bytes]:
         with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as log:
-            process = subprocess.Popen(command, cwd=self.folder, env=clean_environment(), stdout=log, stderr=log)
+            process = subprocess.Popen(command, cwd=self.folder, env=self._environment, stdout=log, stderr=log)
         self._stack.callback(process.wait)
         self._stack.callback(process.kill)
         while ready not in (said := Path(log.name).read_text()):
@@ -72,9 +81,11 @@ class Rig:
 
 
 @contextlib.asynccontextmanager
-async def rig(snapshot: Path | None = None, redis_options: Sequence[str] = ()) -> AsyncIterator[Rig]:
+async def rig(
+    source: Path = ROOT, snapshot: Path | None = None, redis_options: Sequence[str] = ()
+) -> AsyncIterator[Rig]:
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-        made = Rig(Path(folder), stack)
+        made = Rig(source, Path(folder), stack)
         if snapshot:
             shutil.copy(snapshot, made.folder / "dump.rdb")
         address = ("--bind", "127.0.0.1", "--port", str(made.redis_port))
