@@ -1,0 +1,26 @@
+"""A plug-in that writes down its prompts. Files in its folder steer it."""
+
+import asyncio
+import json
+from pathlib import Path
+
+from chiefbus import Brain, Finish, PermanentError, Text
+
+
+class Witness(Brain):
+    def accepts(self, media_type, model):
+        return media_type.startswith("image/")
+
+    async def reply(self, prompt):
+        history = [{"text": past.text, "files": [file.name for file in past.attachments]} for past in prompt.history]
+        files = [file.name for file in prompt.attachments]
+        with Path("prompts.jsonl").open("a") as prompts:
+            seen = {"message": prompt.message, "files": files, "system": prompt.system, "history": history}
+            print(json.dumps(seen), file=prompts)
+        if Path("broken").exists():
+            raise PermanentError("The model is broken")
+        yield Text("Heard: ")
+        while prompt.message.startswith("Wait") and not Path("go").exists():
+            await asyncio.sleep(0.02)
+        yield Text(prompt.message.partition("\n")[0])
+        yield Finish(input_tokens=11, output_tokens=7, model="witness-1")
