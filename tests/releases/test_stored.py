@@ -34,7 +34,7 @@ async def assert_answers(door, asked):
     for each in asked:
         answer = await door.answer(each["path"], each["headers"])
         faults += lost(each["answer"], answer, f"{each['path']} with {each['headers']}: ")
-    assert faults == []
+    assert not faults, "\n".join(faults)
 
 
 async def assert_lists_page(door, release):

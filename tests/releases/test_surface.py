@@ -8,7 +8,8 @@ from tests.releases.surface import broken, surface
 async def test_nothing_that_was_released_is_missing(release, cli):
     release.unpack(cli, data=False)
     await cli.start("up")
-    assert list(broken(release.surface, surface(cli.url))) == []
+    faults = list(broken(release.surface, surface(cli.url)))
+    assert not faults, "\n".join(faults)
 
 
 @pytest.mark.parametrize(
