@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from schemas.jobs import JobRecord, Run
+from schemas.jobs import JobOutcome, JobRecord, Run
 from schemas.settings import Job, Workers
 from tests.support.harness import eventually
-from workers.jobs.control import list_jobs
+from workers.jobs.control import list_jobs, run_now
 from workers.jobs.plan import next_step
 from workers.jobs.schedule import Schedule
 from workers.jobs.worker import JobsWorker
@@ -86,6 +86,36 @@ def test_a_run_that_was_cut_short_is_taken_up_for_six_hours():
     assert (late.record.run, late.envelope.body.line) == (None, "The run was cut short over 6 hours ago")
 
 
+def runs_by(cron, *readings):
+    """The clock's readings, on 2027-01-01 unless they say, at which a worker begins a run."""
+    schedule = Schedule(Job(cron=cron, timezone="UTC", prompt="Go"))
+    moments = [at(each if "-" in each else f"2027-01-01 {each}") for each in readings]
+    record, begun = JobRecord(through=moments[0]), []
+    for reading, now in zip(readings, moments, strict=True):
+        while step := next_step("job", record, now, schedule, Workers()):
+            begun += [reading] if step.record.run else []
+            record = step.record.but(run=None)
+    return begun
+
+
+@pytest.mark.parametrize("ahead", ["2027-01-02 06:29", "2027-01-02 07:00", "2028-01-01 07:00", "10:00"])
+@pytest.mark.parametrize("cron", ["30 6 * * *", "30 * * * *", "* * * * *"])
+def test_the_schedule_goes_on_once_a_clock_that_was_ahead_is_put_right(cron, ahead):
+    assert runs_by(cron, "06:29", ahead, "06:29:08", "06:30")[-1:] == ["06:30"]
+
+
+def test_a_frequent_job_does_not_wait_out_an_hour_that_the_clock_was_ahead():
+    assert runs_by("* * * * *", "06:00", "07:00", "06:00:08", "06:01") == ["07:00", "06:01"]
+
+
+@pytest.mark.parametrize(
+    ("cron", "back_to"),
+    [("30 6 * * *", "06:29:59"), ("30 6 * * *", "03:31"), ("30 * * * *", "05:31"), ("* * * * * *", "06:26")],
+)
+def test_a_small_step_back_repeats_no_slot(cron, back_to):
+    assert runs_by(cron, "06:29:59", "06:30", back_to, "06:29:59", "06:30") == ["06:30"]
+
+
 @pytest.fixture
 def set_clock(monkeypatch):
     """Sets the time, in Seoul, of this process and so of its fakeredis."""
@@ -159,3 +189,37 @@ async def test_a_changed_schedule_does_not_make_up_for_slots_it_never_had(daily,
     set_clock("2040-05-02 08:00")
     [row] = await eventually(daily.rows)
     assert row["created_at"][:16] == "2040-05-01T23:00"
+
+
+@pytest.mark.parametrize("stage", ["offered", "command"])
+async def test_a_record_from_a_clock_that_was_a_year_ahead_is_put_right(start, logs, stage):
+    job = {"cron": "* * * * * *", "command": ["echo", "Ran"]}
+    house = await start(jobs={"brief": job}, workers={"lease_seconds": 1})
+    ahead = datetime.now(UTC) + timedelta(days=365)
+    run = Run(stage=stage, lease_ends=ahead)
+    record = JobRecord(schedule=str(Schedule(Job(**job))), through=ahead, run=run, last_success=ahead)
+    await house.redis.set("chiefbus:{home}:job:brief", record.model_dump_json())
+    await add_worker(house)
+
+    async def two_reports():
+        rows = await house.rows()
+        return rows[1:] and rows
+
+    rows = await eventually(two_reports)
+    assert (rows[0]["key"], {row["text"] for row in rows}) == (run.id, {"Ran"})
+    assert [each["job"] for each in logs if each["event"] == "clock went back"] == ["brief"]
+
+
+def test_no_success_stays_in_the_future():
+    now, schedule = at("2027-01-01"), Schedule(Job(cron="30 6 * * *", prompt="Go"))
+    record = JobRecord(through=now).ended(JobOutcome(run_id="run", at=at("2028-01-01"), status="ok"))
+    corrected = next_step("job", record, now, schedule, Workers()).record
+    assert (corrected.last_success, corrected.last_outcome.at) == (now, now)
+
+
+async def test_an_offer_starts_though_the_clock_steps_back_after_it_was_queued(start, monkeypatch):
+    monkeypatch.setattr("arq.worker.timestamp_ms", lambda: round((time.time() - 86_400) * 1000))
+    house = await start(jobs={"brief": {"cron": "0 0 29 2 *", "command": ["echo", "Ran"]}})
+    await add_worker(house)
+    await run_now(house.bus, "brief")
+    assert await only_report(house) == ("ok", "Ran")

@@ -1,6 +1,7 @@
 """What an operator can ask of the jobs, from any process."""
 
 import asyncio
+from time import monotonic
 
 from bus.bus import Bus
 from bus.jobs import Jobs
@@ -56,7 +57,7 @@ async def run_now(bus: Bus, name: str) -> str:
 
 async def follow(bus: Bus, name: str, run_id: str) -> JobOutcome:
     """Waits for a run to end, for as long as there are workers to end it."""
-    jobs, moving_at = Jobs(bus.link), None
+    jobs, moving_at = Jobs(bus.link), monotonic()
     while True:
         seen = await jobs.get(name)
         run, outcome = seen.record.run, seen.record.last_outcome
@@ -69,8 +70,9 @@ async def follow(bus: Bus, name: str, run_id: str) -> JobOutcome:
             is_stuck = bool(turn and turn.turn.state == "queued")
         else:
             is_stuck = run.stage == "offered" or run.lease_ends < seen.now
-        moving_at = moving_at if is_stuck and moving_at else seen.now
-        if seen.now - moving_at > 2 * jobs.lease:
+        if not is_stuck:
+            moving_at = monotonic()
+        elif monotonic() - moving_at > 2 * jobs.lease.total_seconds():
             raise RefusedError(NO_ADMISSION if run.stage == "turn" else NOT_TAKEN)
         await asyncio.sleep(FOLLOW_SECONDS)
 

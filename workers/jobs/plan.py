@@ -12,6 +12,8 @@ from workers.jobs.schedule import Schedule
 
 CATCH_UP_HOURS = 6
 CATCH_UP = timedelta(hours=CATCH_UP_HOURS)
+SMALL_STEP_BACK = timedelta(minutes=5)  # repeats no slot
+LARGE_STEP_BACK = timedelta(hours=3)  # the clock was wrong, and so was all that was counted by it
 
 
 class Step(NamedTuple):
@@ -21,6 +23,8 @@ class Step(NamedTuple):
 
 def next_step(name: str, record: JobRecord, now: datetime, schedule: Schedule, workers: Workers) -> Step | None:
     lease_ends = now + timedelta(seconds=workers.lease_seconds)
+    if (corrected := _after_step_back(record, now, schedule, lease_ends)) != record:
+        return Step(corrected)
     if run := record.run:
         # A slot that comes meanwhile waits, and is then treated as any other missed slot.
         if run.stage == "turn" or now < run.lease_ends:
@@ -36,12 +40,27 @@ def next_step(name: str, record: JobRecord, now: datetime, schedule: Schedule, w
 
     if not (slot := schedule.latest(record.through, now)):
         return None
-    record = record.but(through=slot, run=Run(lease_ends=lease_ends))
+    record = record.but(through=now, run=Run(lease_ends=lease_ends))
     if now - slot < CATCH_UP:
         return Step(record)
     when = f"{slot.astimezone(schedule.zone):%Y-%m-%d %H:%M %Z}"
     line = f"Missed the run of {when}, which could not start within {CATCH_UP_HOURS} hours"
     return report(name, record, now, line, "missed")
+
+
+def _after_step_back(record: JobRecord, now: datetime, schedule: Schedule, lease_ends: datetime) -> JobRecord:
+    """The record without the times that a clock left in the future, having been ahead."""
+    step = record.through - now
+    # Between the two sizes, a daily job must not run twice, and a frequent one must not fall silent for hours.
+    if step > LARGE_STEP_BACK or (step > SMALL_STEP_BACK and schedule.after(schedule.after(now)) <= record.through):
+        record = record.but(through=now)
+    if record.run and record.run.lease_ends > lease_ends:
+        record = record.with_run(lease_ends=lease_ends)  # not ended at once: its holder may live, and renew it
+    if record.last_outcome and record.last_outcome.at - now > SMALL_STEP_BACK:
+        record = record.but(last_outcome=record.last_outcome.model_copy(update={"at": now}))
+    if record.last_success and record.last_success - now > SMALL_STEP_BACK:
+        record = record.but(last_success=now)
+    return record
 
 
 def offered_again(record: JobRecord, lease_ends: datetime) -> JobRecord:

@@ -8,6 +8,7 @@ arq job, and those that no run is waiting for are dropped.
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
+from datetime import UTC, datetime
 from typing import Any
 
 from arq import ArqRedis, Worker, func
@@ -19,6 +20,8 @@ from bus.redis.link import ANSWER_SECONDS, Link
 from workers.jobs.plan import CATCH_UP
 
 FUNCTION = "attempt"
+# arq would score an offer by this process's clock, and no worker whose clock is behind that would start it.
+LONG_AGO = datetime.fromtimestamp(1, UTC)
 
 
 class Queue:
@@ -52,7 +55,9 @@ class Queue:
         """Queues the offer unless it is queued, and starts it here unless another worker has."""
         arq_id = self._id(name, attempt_id)
         with _as_bus_errors():
-            await self._redis.enqueue_job(FUNCTION, name, attempt_id, _job_id=arq_id)
+            await self._redis.enqueue_job(
+                FUNCTION, name, attempt_id, _job_id=arq_id, _defer_until=LONG_AGO, _expires=CATCH_UP
+            )
             await self._arq.start_jobs([arq_id.encode()])
 
     async def tidy(self, queued: list[str], attempts: dict[str, str | None]) -> None:

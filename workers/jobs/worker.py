@@ -73,8 +73,8 @@ class JobsWorker(Worker):
         if not step and seen.has_unstored_outcome:
             step = Step(seen.record)
         if step:
-            if await self._jobs.change(seen, *step) and step.envelope and (outcome := step.record.last_outcome):
-                log.warning("job failed", job=seen.name, code=outcome.code)
+            if await self._jobs.change(seen, *step):
+                _log_step(seen, step)
             return seen.now
         if run and run.stage == "offered":
             await queue.start(seen.name, run.attempt)
@@ -88,3 +88,10 @@ class JobsWorker(Worker):
             return Step(seen.record.but(schedule=schedule, through=seen.now))
         self._unchecked.discard(seen.name)
         return None
+
+
+def _log_step(seen: JobSnapshot, step: Step) -> None:
+    if step.envelope and (outcome := step.record.last_outcome):
+        log.warning("job failed", job=seen.name, code=outcome.code)
+    if (back := seen.record.through - step.record.through).total_seconds() > 0:
+        log.warning("clock went back", job=seen.name, seconds=round(back.total_seconds()))
