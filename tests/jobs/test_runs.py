@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import json
+import signal
 import sys
 
 import pytest
@@ -80,6 +81,8 @@ async def test_the_output_follows_the_prompt_in_a_thread_of_its_own_each_time(wi
         (python("print('x' * 300)"), "x" * 279 + "…"),
         (python("import sys; print(sys.argv[1:], repr(sys.stdin.read()))", "$HOME; *"), "['$HOME; *'] ''"),
         (["sh", "-c", "trap '' TERM; kill 0; echo Tidied"], "Tidied"),
+        (["sh", "-c", "trap '' USR1 QUIT; kill -USR1 0; kill -QUIT 0; echo Told"], "Told"),
+        (["sh", "-c", "kill -STOP $PPID; echo Stopped it"], "Stopped it"),
         (["true"], "Finished, with no output"),
     ],
 )
@@ -93,6 +96,9 @@ async def test_with_no_prompt_the_last_line_is_the_report(with_job, command, lin
     [
         (python("print('half'); 1 / 0"), "command_failed", "exited with status 1: ZeroDivisionError: division by zero"),
         (["sh", "-c", "kill -9 $$"], "command_failed", "was killed by signal 9"),
+        (["sh", "-c", "echo Oh >&2; kill -9 0"], "command_failed", "was killed by signal 9: Oh"),
+        (["sh", "-c", "kill -9 $PPID; sleep 60"], "command_failed", "was killed by signal 9"),
+        (["sh", "-c", "kill -USR1 0"], "command_failed", f"was killed by signal {signal.SIGUSR1:d}"),
         (["./absent"], "command_not_started", "Could not start ./absent: No such file or directory"),
         (["echo", "a\0b"], "command_not_started", "Could not start echo: embedded null byte"),
         (python("print('x' * 5000)"), "body_too_large", "The body is over 1000 bytes (limits.body_bytes)"),

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import AsyncIterator, Callable
 
 import structlog
@@ -15,6 +14,7 @@ from schemas.refusals import RefusedError
 from schemas.requests import Turn
 from schemas.settings import DAY
 from workers.jobs.command import InterruptedRunError, RunFailedError, last_line, run_command
+from workers.jobs.guard import lease_clock
 from workers.jobs.plan import Step, offered_again, report
 
 RENEWALS_PER_LEASE = 6
@@ -92,7 +92,7 @@ class Attempt:
 
     async def _hold(self) -> float:
         """Takes or renews the lease. Returns when the command must be dead: a little before others may take over."""
-        asked_at = time.time()
+        asked_at = lease_clock()
         await self._change(
             lambda seen: Step(seen.record.with_run(stage="command", lease_ends=seen.now + self._jobs.lease))
         )

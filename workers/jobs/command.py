@@ -40,7 +40,7 @@ class Ending:
 
 
 async def run_command(job: Job, folder: Path, lease_ends: float, renewals: AsyncIterator[float]) -> str:
-    """Its output. It runs only until `lease_ends`, a time on this machine's clock that each renewal moves on."""
+    """Its output. It runs only until `lease_ends`, a time on the guard's `lease_clock` that each renewal moves on."""
     assert job.command
     order = {"command": job.command, "timeout": job.timeout_seconds, "lease_ends": lease_ends}
     order |= {"most": OUTPUT_BYTES, "from_end": not job.prompt}  # with no prompt, only the last line counts
@@ -66,25 +66,33 @@ async def _guarded(order: str, folder: Path, renewals: AsyncIterator[float]) -> 
         sys.executable, "-I", "-S", str(GUARD), order, stdin=pipe, stdout=pipe, cwd=folder, start_new_session=True
     )
     assert guard.stdin and guard.stdout
-    renewing = asyncio.create_task(_pass_on(renewals, guard.stdin))
+    renewing = asyncio.create_task(_pass_on(renewals, guard))
     try:
         printed = await guard.stdout.read()
     finally:
         renewing.cancel()
-        with contextlib.suppress(ProcessLookupError, PermissionError):  # it has, unless it was killed or cut short
-            os.killpg(guard.pid, signal.SIGKILL)
         guard.stdin.close()
-        await guard.wait()
+        _wake(guard)
+        await guard.communicate()  # its output stays open until the command has been killed
     if not printed.endswith(b"\n"):
         raise InterruptedRunError
     return Ending(**json.loads(printed))
 
 
-async def _pass_on(renewals: AsyncIterator[float], guard: asyncio.StreamWriter) -> None:
+async def _pass_on(renewals: AsyncIterator[float], guard: asyncio.subprocess.Process) -> None:
+    assert guard.stdin
     async for lease_ends in renewals:
-        if not guard.is_closing():
-            guard.write(b"%f\n" % lease_ends)
-    guard.close()
+        if not guard.stdin.is_closing():
+            guard.stdin.write(b"%f\n" % lease_ends)
+        _wake(guard)
+    guard.stdin.close()
+
+
+def _wake(guard: asyncio.subprocess.Process) -> None:
+    """In case something stopped it."""
+    if guard.returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(guard.pid, signal.SIGCONT)
 
 
 def last_line(text: str) -> str:
