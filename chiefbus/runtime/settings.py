@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from chiefbus.runtime.data_folder import DataFolder
+from chiefbus.runtime.spelling import near_name
 from schemas.brains import SetupError
 from schemas.settings import Settings, Soul
 from workers.providers import catalog
@@ -120,7 +121,7 @@ def _variables() -> Iterator[tuple[Trail, str]]:
     for variable in sorted(os.environ):
         if variable.startswith(PREFIX) and os.environ[variable] and variable != "CHIEFBUS_CONFIG":
             trail = tuple(variable.removeprefix(PREFIX).lower().split("__"))
-            if _closest(trail[0], _setting_names(Settings), cutoff=0.8) or _meant_nested(trail[0]):
+            if get_close_matches(trail[0], _setting_names(Settings), cutoff=0.8) or _meant_nested(trail[0]):
                 yield trail, variable
 
 
@@ -165,10 +166,6 @@ def _setting_names(kind: Any) -> list[str]:
     return [name for name in kind.model_fields if name != "config_dir"] if is_table else []
 
 
-def _closest(name: str, names: list[str], cutoff: float = 0.6) -> str | None:
-    return next(iter(get_close_matches(name.lower(), names, n=1, cutoff=cutoff)), None)
-
-
 def _explain(error: Any, path: Path | None, variables: Mapping[Trail, str]) -> str:
     trail = tuple(part for part in error["loc"] if part != "[key]")
     source = next((variable for at, variable in variables.items() if trail[: len(at)] == at), path)
@@ -176,7 +173,7 @@ def _explain(error: Any, path: Path | None, variables: Mapping[Trail, str]) -> s
         names = _setting_names(_type_at(trail[:-1]))
         if isinstance(source, str) and (nested := _meant_nested(trail[-1])):
             problem = f"unknown setting; write two underscores: {PREFIX}{nested.upper()}"
-        elif meant := _closest(trail[-1], names):
+        elif meant := near_name(trail[-1], names):
             problem = f"unknown setting; did you mean {meant}?"
         else:
             problem = f"unknown setting; those known here are {', '.join(names)}"

@@ -99,6 +99,29 @@ def test_a_wrong_setting_is_named_with_its_fix_and_no_secret(text, message):
 
 
 @pytest.mark.parametrize(
+    ("setting", "meant"),
+    [
+        ("jobs.a.persn", None),
+        ("jobs.a.person", None),
+        ("jobs.a.comment", None),
+        ("jobs.a.time", None),
+        ("workers.retry_seconds", None),
+        ("workers.seconds", None),
+        ("jobs.a.corn", "cron"),
+        ("jobs.a.promt", "prompt"),
+        ("jobs.a.time_zone", "timezone"),
+        ("jobs.a.timeout", "timeout_seconds"),
+        ("jobs.a.Timeout-Secnods", "timeout_seconds"),
+        ("defualt_brian", "default_brain"),
+    ],
+)
+def test_only_a_near_name_is_suggested(setting, meant):
+    advice = f"did you mean {meant}?" if meant else "those known here are"
+    with pytest.raises(config.SettingsError, match=re.escape(f"{setting}: unknown setting; {advice}")):
+        load(f"{setting} = 1")
+
+
+@pytest.mark.parametrize(
     ("variable", "message"),
     [
         ("CHIEFBUS_DOOR_PORT", "CHIEFBUS_DOOR__PORT"),
