@@ -5,6 +5,7 @@ import contextlib
 import os
 import random
 from collections.abc import AsyncIterator
+from functools import partial
 from ipaddress import ip_address
 from time import monotonic
 from typing import Any, TypeVar
@@ -21,20 +22,24 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 TIMEOUT = httpx.Timeout(30, connect=5)  # a waiting stream gets a keep-alive every 5 s, so this much silence is a cut
 FIRST_PAUSE_SECONDS = 0.05
 LONGEST_PAUSE_SECONDS = 2
-PASSING_CODES = ("bus_unavailable", "admission_unavailable", "door_closing")
+PASSING_CODES = ("bus_unavailable", "admission_unavailable", "door_closing", "door_busy", "request_timeout")
 PROXY_STATUSES = (502, 503, 504)  # what a reverse proxy answers while the door behind it restarts
+STALE_TRANSPORT = (
+    "This Client's transport holds connections of an event loop that has closed. "
+    "Make the transport and the Client inside each asyncio.run, or do all the work in one."
+)
 
 Answer = TypeVar("Answer", bound=Model)
 
 
 class SetbackError(Exception):
-    """A failure that may pass. The app never sees it: it gets `error`, once patience has run out."""
+    """A failure that may pass. The app never sees it: it gets `error`, once the retries have run out."""
 
     def __init__(self, error: ChiefbusError) -> None:
         self.error = error
 
 
-class Patience:
+class Retries:
     """Paces the tries after a setback, for as long as they are allowed to go on failing."""
 
     def __init__(self, seconds: float) -> None:
@@ -69,7 +74,9 @@ class Door:
         self.url = str(address).rstrip("/")
         self.retry_seconds = retry_seconds
         self._was_reached = False
-        self._http = httpx.AsyncClient(
+        self._http_by_loop: dict[asyncio.AbstractEventLoop, httpx.AsyncClient] = {}
+        self._new_http = partial(
+            httpx.AsyncClient,
             base_url=address,
             headers=_headers(os.environ.get("CHIEFBUS_TOKEN", "") if token is None else token, viewer, automated),
             timeout=TIMEOUT,
@@ -79,6 +86,15 @@ class Door:
             transport=transport,
         )
 
+    @property
+    def _http(self) -> httpx.AsyncClient:
+        """A connection works only in the event loop that made it, and each `asyncio.run` has a new loop."""
+        loop, known = asyncio.get_running_loop(), self._http_by_loop
+        if loop not in known:
+            known = {each: http for each, http in known.items() if not each.is_closed()} | {loop: self._new_http()}
+            self._http_by_loop = known
+        return known[loop]
+
     async def close(self) -> None:
         await self._http.aclose()
 
@@ -87,14 +103,14 @@ class Door:
 
     async def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """A whole answer, tried again after a setback. The request must be safe to repeat."""
-        patience = Patience(self.retry_seconds)
+        retries = Retries(self.retry_seconds)
         while True:
             try:
                 async with self.attempt(method, path, **options) as response:
                     await response.aread()
                     return response
             except SetbackError as setback:
-                await patience.wait(setback.error)
+                await retries.wait(setback.error)
 
     @contextlib.asynccontextmanager
     async def attempt(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:
@@ -106,6 +122,10 @@ class Door:
                     await response.aread()
                     raise self._error_in(response)
                 yield response
+        except RuntimeError as cause:
+            if str(cause) == "Event loop is closed":
+                raise RuntimeError(STALE_TRANSPORT) from cause
+            raise
         except SSEError:
             raise UnreachableError(self.url, "its answer is not a stream of events") from None
         except httpx.RequestError as cause:

@@ -5,9 +5,10 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
+import httpx
 from httpx_sse import EventSource
 
-from chiefbus_client._door import Door, Patience, SetbackError, api
+from chiefbus_client._door import Door, Retries, SetbackError, api
 from chiefbus_client._errors import TurnFailedError, UnreachableError
 from chiefbus_client._models import Model, Problem, Row, Turn
 
@@ -69,7 +70,7 @@ class Feed:
         self.turn_id = turn_id
         self._sending = sending
         self._position = "0"
-        self._patience = Patience(door.retry_seconds)
+        self._retries = Retries(door.retry_seconds)
         self._events = self._read()
         self._unread: Event | None = None
 
@@ -122,15 +123,15 @@ class Feed:
                             last = event  # read on to the end, so that the connection can be used again
                         else:
                             yield event
-                # A position beyond a turn's end would be answered with nothing for ever.
+                # A position beyond a turn's end is answered with no event, however often it is asked for.
                 if last is None and self.turn_id and self._position == began_at:
                     turn = await self._look()
                     last = Done(message=turn.message) if turn.message else turn.error
                 if last is None:
-                    await self._patience.wait(UnreachableError(self.door.url, "it keeps hanging up"))
+                    await self._retries.wait(UnreachableError(self.door.url, "it keeps hanging up"))
             except SetbackError as setback:
                 if last is None:
-                    await self._patience.wait(setback.error)
+                    await self._retries.wait(setback.error)
         if isinstance(last, Problem):
             raise TurnFailedError(last.code, last.detail, self.turn_id or None)
         self.turn_id = last.message.turn_id or self.turn_id
@@ -146,12 +147,14 @@ class Feed:
             headers["Last-Event-ID"] = self._position
             attempt = self.door.attempt("GET", api("turns", self.turn_id, "events"), headers=headers)
         async with attempt as response, aclosing(EventSource(response).aiter_sse()) as frames:
+            if response.status_code == httpx.codes.NO_CONTENT:
+                return
             if self.turn_id:  # a turn may wait for an hour with no event, and be cut many times meanwhile
-                self._patience.renew()
+                self._retries.renew()
             async for frame in frames:
                 if not frame.data:  # a keep-alive
                     continue
-                self._position, self._patience = frame.id, Patience(self.door.retry_seconds)
+                self._position, self._retries = frame.id, Retries(self.door.retry_seconds)
                 if kind := _KINDS.get(frame.event):  # a later door may have more kinds
                     event: Any = self.door.parse(kind, frame.data)
                     if isinstance(event, Accepted):

@@ -2,6 +2,7 @@
 
 import asyncio
 
+import httpx
 import pytest
 
 from chiefbus import Reasoning as Thought
@@ -160,7 +161,7 @@ async def test_a_turn_waits_out_a_restart_of_redis(start, connect, new_redis, br
     assert len(brain.prompts) == 1
 
 
-async def test_when_patience_runs_out_the_error_names_the_request_to_look_for(house, wire, connect, held):
+async def test_when_the_retries_run_out_the_error_names_the_request_to_look_for(house, wire, connect, held):
     thread = connect(wire, retry_seconds=0).thread("kitchen")
     wire.cut_at(b'"first "')
     with pytest.raises(UnreachableError) as caught:
@@ -214,3 +215,24 @@ async def test_a_stream_used_outside_its_block_says_so(client):
         pass
     with pytest.raises(RuntimeError, match="left before its end"):
         await stream.reply()
+
+
+async def test_a_stream_that_is_resumed_past_its_end_still_gives_the_reply(house, wire, connect, held):
+    statuses = []
+
+    class FarAhead(httpx.AsyncHTTPTransport):
+        async def handle_async_request(self, request):
+            if "last-event-id" in request.headers:
+                request.headers["last-event-id"] = "50"
+            response = await super().handle_async_request(request)
+            statuses.append(response.status_code)
+            if response.status_code == 204:
+                del response.headers["content-type"]  # as a proxy may
+            return response
+
+    wire.cut_at(b"last", once=lambda: eventually(house.rows))
+    client = connect(wire, transport=FarAhead(verify=False))
+    async with client.stream("Hello", conversation_id="chief", brain="held") as stream:
+        held.release.set()
+        assert ((await stream.reply()).text, stream.text) == ("first last", "first last")
+    assert 204 in statuses
