@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from bus.bus import Bus
 from chiefbus.door.callers import IdentifyCaller
-from chiefbus.door.errors import Error, on_http_error, on_invalid_parameter
+from chiefbus.door.errors import AnswerFailures, Error, on_http_error, on_invalid_parameter
 from chiefbus.door.routes import (
     avatars,
     chat,
@@ -53,6 +53,7 @@ def create_app(bus: Bus) -> FastAPI:
         exception_handlers={RequestValidationError: on_invalid_parameter, HTTPException: on_http_error},
     )
     app.add_middleware(IdentifyCaller, bus=bus)
+    app.add_middleware(AnswerFailures)  # the last one added comes first
     for module in ROUTES:
         app.include_router(module.router)
     return app

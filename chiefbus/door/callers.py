@@ -1,18 +1,14 @@
-"""Stands before every route: says who is calling, and turns every failure into the one error shape."""
+"""Stands before every route: says who is calling."""
 
 from dataclasses import dataclass
 
-import structlog
-from starlette.requests import ClientDisconnect, cookie_parser
+from starlette.requests import cookie_parser
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from bus.bus import Bus
-from bus.errors import BusUnavailableError
-from chiefbus.door.errors import error_response
 from chiefbus.door.trust import Headers, Trust, is_own_origin
 from schemas.refusals import UNKNOWN_VIEWER, Refusal, RefusedError
 from schemas.visibility import Viewer
-from workers.worker import describe
 
 COOKIE = "chiefbus_session"
 
@@ -23,10 +19,7 @@ OPEN_FOLDER = "/console/"
 PIN_REQUIRED = Refusal(401, "pin_required", "Log in with a PIN, or send a token as Authorization: Bearer")
 METRICS_ONLY = Refusal(403, "metrics_only", "This token reads /metrics and nothing else")
 BAD_AUTOMATED = Refusal(422, "invalid_request", "X-Automated must be true or false")
-INTERNAL_ERROR = Refusal(500, "internal_error", "The door failed. Its log says where.")
 _FLAG = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
-
-log = structlog.get_logger()
 
 
 @dataclass(slots=True)
@@ -48,20 +41,8 @@ class IdentifyCaller:
         self._trust = Trust(bus.settings.door.trusted)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            await self._identify(scope)
-            return await self._app(scope, receive, send)
-        except RefusedError as error:
-            response = error_response(error.refusal, **error.extra)
-        except BusUnavailableError as error:
-            # Where Redis lives is for the log and `doctor`; this may be a stranger.
-            response = error_response(Refusal(503, "bus_unavailable", str(error).partition(": Error")[0]))
-        except ClientDisconnect:
-            return None
-        except Exception as error:
-            log.error("request failed", **describe(error))
-            response = error_response(INTERNAL_ERROR)
-        return await response(scope, receive, send)
+        await self._identify(scope)
+        await self._app(scope, receive, send)
 
     async def _identify(self, scope: Scope) -> None:
         headers: dict[str, str] = {}

@@ -1,17 +1,35 @@
-"""The one shape of every error."""
+"""The one shape of every error, and what turns each failure into it."""
 
+import errno
 from http import HTTPStatus
 from typing import Any
 
+import structlog
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from bus.errors import BusUnavailableError
 from schemas.refusals import MAX_FAULTS, Refusal, RefusedError, fault, summary
+from workers.worker import describe
 
-RETRY_AFTER_SECONDS = {"lane_full": 5, "queue_full": 5, "too_many_reports": 60, "bus_unavailable": 1, "door_closing": 1}
+RETRY_AFTER_SECONDS = {
+    "lane_full": 5,
+    "queue_full": 5,
+    "too_many_reports": 60,
+    "bus_unavailable": 1,
+    "door_closing": 1,
+    "door_busy": 1,
+}
+
+INTERNAL_ERROR = Refusal(500, "internal_error", "The door failed. Its log says where.")
+DOOR_BUSY = Refusal(503, "door_busy", "The door is at its limit of open files. Try again, or raise the limit.")
+
+log = structlog.get_logger()
 
 
 class Fault(BaseModel):
@@ -24,6 +42,34 @@ class Error(BaseModel):
     code: str
     errors: list[Fault] | None = None
     turn_id: str | None = None
+
+
+class AnswerFailures:
+    """Stands before everything else, the check of who is calling included."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await self._app(scope, receive, send)
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            await _response_to(error)(scope, receive, send)
+
+
+def _response_to(error: Exception) -> Response:
+    if isinstance(error, RefusedError):
+        return error_response(error.refusal, **error.extra)
+    if isinstance(error, BusUnavailableError):
+        # Where Redis lives is for the log and `doctor`; this may be a stranger.
+        return error_response(Refusal(503, "bus_unavailable", str(error).partition(": Error")[0]))
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        log.warning("out of open files")
+        return error_response(DOOR_BUSY)
+    log.error("request failed", **describe(error))
+    return error_response(INTERNAL_ERROR)
 
 
 def error_response(refusal: Refusal, *, retry_after: int | None = None, **extra: Any) -> Response:

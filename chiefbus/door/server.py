@@ -12,6 +12,7 @@ from bus.bus import Bus
 from bus.redis.bell import EVERYONE
 from chiefbus.door.app import create_app
 from chiefbus.door.closing import GRACE_SECONDS, Closing
+from chiefbus.door.connections import Connections
 from chiefbus.runtime.addresses import door_url
 from chiefbus.runtime.data_folder import StartError
 
@@ -39,7 +40,7 @@ class DoorServer:
         closing = Closing(self.app)
         config = uvicorn.Config(
             closing,
-            http="httptools",
+            http=Connections(),  # type: ignore[arg-type]  # it asks for a class, and only calls it
             ws="none",
             lifespan="off",
             log_config=None,

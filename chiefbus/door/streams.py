@@ -30,8 +30,8 @@ _HEADERS = [
 _LINE_BREAKS = [(character.encode(), b"\\u%04x" % ord(character)) for character in "\x85\u2028\u2029"]
 
 
-class Patience:
-    """Whether anyone still waits for an answer. It asks only now and then, since asking costs more than a chunk."""
+class HangUpCheck:
+    """Whether the caller has left or the door is closing. It asks only now and then: asking costs more than a chunk."""
 
     def __init__(self, request: Request) -> None:
         self._request = request
@@ -41,7 +41,7 @@ class Patience:
     def is_due(self) -> bool:
         return self._closing.has_begun or monotonic() - self._asked_at >= RECHECK_SECONDS - 0.1
 
-    async def has_run_out(self) -> bool:
+    async def has_happened(self) -> bool:
         self._asked_at = monotonic()
         return self._closing.has_begun or await self._request.is_disconnected()
 
@@ -53,14 +53,14 @@ class EventStream(Response):
         self.background = None
         self._following = following
         self._first = _frame(first)
-        self._patience = Patience(request)
+        self._hang_up = HangUpCheck(request)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
         following, chunk, self._first = self._following, self._first, b""
         while not following.ended:
-            if self._patience.is_due():
-                if await self._patience.has_run_out():
+            if self._hang_up.is_due():
+                if await self._hang_up.has_happened():
                     break  # with no last event, a listener knows to resume
                 chunk = chunk or b": waiting\n\n"
             if chunk:
@@ -79,11 +79,16 @@ class EventStream(Response):
         await send({"type": "http.response.body", "body": chunk})
 
 
+def no_more_events() -> Response:
+    """A browser's `EventSource` reconnects after any other answer. Other readers insist on the type."""
+    return Response(status_code=204, headers={"Cache-Control": "no-store"}, media_type="text/event-stream")
+
+
 async def ended_turn(request: Request, following: Following) -> TurnView:
-    patience, snapshot = Patience(request), following.snapshot
+    hang_up, snapshot = HangUpCheck(request), following.snapshot
     assert snapshot
     while not snapshot.turn.ended:
-        if patience.is_due() and await patience.has_run_out():
+        if hang_up.is_due() and await hang_up.has_happened():
             raise RefusedError(DOOR_CLOSING)
         await following.wait()
         try:

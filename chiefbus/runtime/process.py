@@ -23,7 +23,7 @@ from workers.worker import Worker, until
 if TYPE_CHECKING:
     from chiefbus.door.server import DoorServer
 
-OPEN_FILES = 10_240
+OPEN_FILES = (2**20, 10_240)  # the most that Linux usually allows, and that macOS always does
 
 log = structlog.get_logger()
 
@@ -123,6 +123,8 @@ def settle_process() -> None:
     gc.set_threshold(20_000, 20, 20)
     # Each open stream is a file, and shells often allow only 256 or 1,024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    for files in OPEN_FILES:
+        with contextlib.suppress(ValueError, OSError):
+            wanted = files if hard == resource.RLIM_INFINITY else min(files, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+            break

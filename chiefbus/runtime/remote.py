@@ -52,6 +52,9 @@ class Remote:
         for _ in range(RESUME_TRIES):
             try:
                 async with exchange as response:
+                    if response.status_code == httpx.codes.NO_CONTENT:
+                        yield await self._last_event(turn_id)
+                        return
                     async for event in EventSource(response).aiter_sse():
                         if event.data:
                             data, last_id = event.json(), event.id
@@ -67,6 +70,11 @@ class Remote:
             await asyncio.sleep(RESUME_SECONDS)
             exchange = self._exchange("GET", f"/api/turns/{turn_id}/events", headers={"Last-Event-ID": last_id})
         raise StartError(f"The door at {self.url} went away. The turn may go on: see `chiefbus history`.")
+
+    async def _last_event(self, turn_id: str | None) -> tuple[str, Any]:
+        """Of a turn that ended with fewer events than were heard, as after Redis lost its last second."""
+        turn = await self.ask("GET", f"/api/turns/{turn_id}")
+        return ("done", {"message": turn["message"]}) if "message" in turn else ("error", turn["error"])
 
     @contextlib.asynccontextmanager
     async def _exchange(self, method: str, path: str, **options: Any) -> AsyncIterator[httpx.Response]:

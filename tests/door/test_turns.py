@@ -91,7 +91,6 @@ async def test_hanging_up_does_not_cancel_and_events_resume(start):
     after = await house.events(turn_id, {"Last-Event-ID": before[-1].id})
     assert before + after == await house.events(turn_id)
     assert (text_of(before + after), after[-1].name) == ("first last", "done")
-    assert await house.events(turn_id, {"Last-Event-ID": after[-1].id}) == []
 
 
 async def test_a_long_reply_reaches_a_listener_whole(house):

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Header, Request, Response
 from chiefbus.door.access import TheCaller
 from chiefbus.door.bodies import json_response
 from chiefbus.door.following import Following
-from chiefbus.door.streams import EVENT_STREAM, EventStream
+from chiefbus.door.streams import EVENT_STREAM, EventStream, no_more_events
 from schemas.records import TurnView
 
 CANCEL_SECONDS = 3
@@ -20,13 +20,18 @@ async def get_turn(turn_id: str, caller: TheCaller) -> Response:
     return json_response((await Following(caller, turn_id).look()).view())
 
 
-@router.get("/events", response_class=Response, responses=EVENT_STREAM)
+@router.get(
+    "/events",
+    response_class=Response,
+    responses=EVENT_STREAM | {204: {"description": "The turn has ended, and has no later event."}},
+)
 async def follow_turn(
     request: Request, turn_id: str, caller: TheCaller, last_event_id: Annotated[int, Header(ge=0, lt=10**12)] = 0
 ) -> Response:
     """Its events, from the start or after `Last-Event-ID`."""
     following = Following(caller, turn_id, last_event_id)
-    return EventStream(request, following, await following.read())
+    events = await following.read()
+    return no_more_events() if following.ended and not events else EventStream(request, following, events)
 
 
 @router.post("/cancel", response_model=TurnView)
