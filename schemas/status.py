@@ -64,6 +64,13 @@ class Totals(BaseModel):
     tokens: dict[str, int]
 
 
+class Disk(BaseModel):
+    """The disk that holds the embedded Redis's files."""
+
+    state: Literal["ok", "low", "full"]
+    free_bytes: int
+
+
 class Status(BaseModel):
     now: datetime
     household: str
@@ -74,6 +81,7 @@ class Status(BaseModel):
     jobs: list[JobStatus]
     dead_letters: int
     totals: Totals
+    disk: Disk | None = Field(None, description="Null with a `redis_url`, and in memory.")
 
     def missing_roles(self) -> list[str]:
         """Besides the brains', the workers that are needed and not running."""

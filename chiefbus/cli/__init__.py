@@ -24,7 +24,11 @@ Version = Annotated[bool, typer.Option("--version", callback=_show_version, is_e
 
 
 @app.callback()
-def _options(config: Config = None, version: Version = False) -> None:
+def _options(context: typer.Context, config: Config = None, version: Version = False) -> None:
+    if context.invoked_subcommand in ("up", "door", "worker"):
+        from chiefbus.runtime import output
+
+        output.shield()
     if config:  # given before the command's name, it stands for every command's own option
         os.environ["CHIEFBUS_CONFIG"] = str(config)
 
@@ -33,6 +37,17 @@ for module in (serving, talking, operating, archive, turns, jobs, credentials):
     app.add_typer(module.app)
 
 
+def _fill_closed_streams() -> None:
+    """The next file to be opened would take a closed stream's number, and with it whatever is written there."""
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), number)
+            stream = os.fdopen(number, "w" if number else "r", closefd=False)
+            setattr(sys, name, stream)
+            setattr(sys, f"__{name}__", stream)
+
+
 def main() -> None:
+    _fill_closed_streams()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # for a terminal that is not UTF-8
     app(prog_name="chiefbus")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from chiefbus.cli.common import Config, group, operate, run
+from chiefbus.cli.common import Config, group, load_settings, run
 
 if TYPE_CHECKING:
     from bus.bus import Bus
@@ -29,6 +29,9 @@ def status(
     from bus.errors import BusUnavailableError
     from chiefbus.cli import screens
     from chiefbus.operations.status import owners_status
+    from chiefbus.runtime import logs
+    from chiefbus.runtime.data_folder import DiskFullError
+    from chiefbus.runtime.stores import operator_bus
 
     async def once(bus: "Bus") -> None:
         current = await owners_status(bus)
@@ -45,7 +48,18 @@ def status(
                 screens.show(screens.words(f"{error}. Still watching.", "red"), replace=not as_json, stderr=True)
             await asyncio.sleep(WATCH_SECONDS)
 
-    operate(config, forever if watch else once, start=False)
+    async def main() -> None:
+        try:
+            async with operator_bus(settings, start=False) as bus:
+                await (forever if watch else once)(bus)
+        except DiskFullError as error:
+            if as_json:
+                print(json.dumps({"detail": str(error), "code": "bus_unavailable"}))
+            raise
+
+    settings = load_settings(config)
+    logs.configure("warning")
+    run(main())
 
 
 @app.command()

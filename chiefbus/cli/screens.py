@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from chiefbus.cli.common import duration, printable
-from chiefbus.operations.status import how_to_start
+from chiefbus.operations.status import disk_trouble, how_to_start
 from schemas.jobs import JobStatus
 from schemas.status import BrainView, Queue, Status
 
@@ -111,6 +111,9 @@ def _waiting(queue: Queue) -> Iterable[Cell]:
 
 
 def _troubles(status: Status, brains: Iterable[BrainView]) -> Iterator[Sequence[Cell]]:
+    if (disk := status.disk) and disk.state != "ok":
+        style = LEVEL_STYLES["fault" if disk.state == "full" else "warning"]
+        yield words("disk", style), f"{disk_trouble(disk)} Free some space on it."
     for role in status.missing_roles():
         yield words(role, "yellow"), f"No worker is running. {how_to_start(role)}"
     if (stuck := status.inbox.stuck) and stuck.code != "no_worker":

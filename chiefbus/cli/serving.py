@@ -41,8 +41,13 @@ def up(
 def demo() -> None:
     """Play a morning through the real pipeline, on throwaway data."""
     from chiefbus.cli.demo import play
+    from chiefbus.runtime.signals import cancel_on_hangup
 
-    run(play())
+    async def main() -> None:
+        cancel_on_hangup()
+        await play()
+
+    run(main())
 
 
 @app.command()

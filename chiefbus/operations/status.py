@@ -7,10 +7,11 @@ from datetime import UTC, datetime
 from bus.bus import Bus
 from bus.roster import RosterSnapshot
 from bus.stats import Backlog, LaneHead, Reading, Stats
+from chiefbus.runtime.disk import embedded_disk
 from schemas.jobs import JobStatus
 from schemas.records import DeadLetter
-from schemas.settings import Settings
-from schemas.status import OUTCOMES, BrainView, CooldownView, Queue, Status, Stuck, Totals, WorkerView
+from schemas.settings import MIB, Settings
+from schemas.status import OUTCOMES, BrainView, CooldownView, Disk, Queue, Status, Stuck, Totals, WorkerView
 from schemas.visibility import Viewer
 from workers.jobs.control import list_jobs
 from workers.providers import catalog
@@ -29,6 +30,12 @@ def asked_for(settings: Settings) -> set[str]:
 
 def how_to_start(role: str) -> str:
     return f"Run `chiefbus worker {role}`, or restart `chiefbus up`."
+
+
+def disk_trouble(disk: Disk) -> str:
+    if disk.state == "full":
+        return "The disk is full, so nothing can be saved."
+    return f"The disk is nearly full: {disk.free_bytes / MIB:,.1f} MiB are free."
 
 
 async def owners_status(bus: Bus) -> Status:
@@ -60,6 +67,7 @@ async def read_status(bus: Bus, viewer: Viewer) -> Status:
             reports={"ok": 0, "failed": 0} | reading.counts("reports"),
             tokens={"input": 0, "output": 0} | reading.counts("tokens"),
         ),
+        disk=embedded_disk(settings),
     )
 
 

@@ -1,6 +1,7 @@
 """The data folder: its lock, and the note by which other commands find the `up` that holds it."""
 
 import contextlib
+import errno
 import fcntl
 import time
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from typing import TextIO
 
 from pydantic import BaseModel
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+
 
 class StartError(Exception):
     """Says what stands in the way, and the fix."""
@@ -16,6 +19,11 @@ class StartError(Exception):
 
 class InUseError(StartError):
     pass
+
+
+class DiskFullError(StartError):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(f"The disk is full, so nothing can be saved in {folder}. Free some space on it.")
 
 
 class Running(BaseModel):
@@ -43,6 +51,8 @@ class DataFolder:
             self.folder.chmod(0o700)
             lock = self._lock.open("a")
         except OSError as error:
+            if error.errno in NO_ROOM:
+                raise DiskFullError(self.folder) from None
             raise StartError(f"The data folder {self.folder} cannot be used: {error.strerror}. Set data_dir.") from None
         with lock:
             if not _take(lock, fcntl.LOCK_EX):

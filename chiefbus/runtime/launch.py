@@ -1,5 +1,7 @@
 """What `up`, `door` and `worker` start, and what they say once they are ready."""
 
+import asyncio
+import contextlib
 import os
 import sys
 from collections.abc import Callable
@@ -10,11 +12,12 @@ from bus.bus import Bus
 from chiefbus.runtime import logs
 from chiefbus.runtime.addresses import is_loopback
 from chiefbus.runtime.data_folder import DataFolder, Running
-from chiefbus.runtime.process import all_workers, create_brains, serve, settle_process, stop_on_signals
-from chiefbus.runtime.stores import INSTALL_REDIS, owned_store, shared_pools
+from chiefbus.runtime.process import all_workers, create_brains, serve, settle_process
+from chiefbus.runtime.signals import stop_on_signals
+from chiefbus.runtime.stores import INSTALL_REDIS, Store, owned_store, shared_pools
 from schemas.settings import Door, Settings
 from workers.providers import catalog
-from workers.worker import Worker
+from workers.worker import Worker, until
 
 log = structlog.get_logger()
 
@@ -25,13 +28,19 @@ async def run_everything(settings: Settings, brain: str | None, model: str | Non
 
     logs.configure(settings.log_level)
     stop, brains = stop_on_signals(), create_brains(settings)
-    async with owned_store(settings) as store, Bus(settings, store.pools) as bus:
+    async with contextlib.AsyncExitStack() as stack:
+        if not (store := await _open_store(settings, stack, stop)):
+            return
+        bus = await stack.enter_async_context(Bus(settings, store.pools))
         door = DoorServer(bus)
 
         def on_ready() -> None:
             default = settings.default_brain
             running = Running(pid=os.getpid(), door_url=door.url, in_memory=store.in_memory, brain=brain, model=model)
-            DataFolder(settings.data_dir).announce(running)
+            try:
+                DataFolder(settings.data_dir).announce(running)
+            except OSError as error:
+                _warn(f"Other commands may not find this door: {settings.data_dir}: {error.strerror}.")
             data = "in memory" if store.in_memory else "the Redis at redis_url" if settings.redis_url else None
             names = (f"{name} (default)" if name == default else name for name in brains)
             print(f"chiefbus is ready at {door.url}")
@@ -46,6 +55,18 @@ async def run_everything(settings: Settings, brain: str | None, model: str | Non
             settle_process()
 
         await serve(bus, stop, workers=all_workers(bus, brains), door=door, on_ready=on_ready)
+
+
+async def _open_store(settings: Settings, stack: contextlib.AsyncExitStack, stop: asyncio.Event) -> Store | None:
+    """None if `stop` is set first: a Redis that is frozen or loading may take any time."""
+    store = None
+
+    async def enter() -> None:
+        nonlocal store
+        store = await stack.enter_async_context(owned_store(settings))
+
+    await until(stop, enter())
+    return store
 
 
 async def run_door(settings: Settings) -> None:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import gc
 import resource
-import signal
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -100,20 +99,6 @@ async def _work(sweep: Sweep, workers: Sequence[Worker], stop: asyncio.Event) ->
         await asyncio.wait([group.create_task(worker.run(stop)) for worker in workers])
         finished.set()
     await sweep.leave()
-
-
-def stop_on_signals() -> asyncio.Event:
-    """The first SIGINT or SIGTERM sets the event. The second cuts the drain short."""
-    stop, main = asyncio.Event(), asyncio.current_task()
-
-    def on_signal() -> None:
-        if stop.is_set() and main and not main.cancelling():
-            main.cancel()
-        stop.set()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, on_signal)
-    return stop
 
 
 def settle_process() -> None:

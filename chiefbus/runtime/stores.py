@@ -5,8 +5,10 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from bus.bus import Bus
+from bus.errors import BusUnavailableError
 from bus.redis.link import Pools, pools_at, pools_in_memory
-from chiefbus.runtime.data_folder import DataFolder, InUseError, StartError
+from chiefbus.runtime.data_folder import DataFolder, DiskFullError, InUseError, StartError
+from chiefbus.runtime.disk import embedded_disk
 from chiefbus.runtime.embedded import EmbeddedRedis, find_server
 from schemas.settings import Settings
 
@@ -20,7 +22,7 @@ class Store:
 
 
 @contextlib.asynccontextmanager
-async def owned_store(settings: Settings) -> AsyncIterator[Store]:
+async def owned_store(settings: Settings, *, briefly: bool = False) -> AsyncIterator[Store]:
     """For `up`, which holds the data folder and stops its Redis last."""
     data = DataFolder(settings.data_dir)
     with data.locked():
@@ -28,8 +30,8 @@ async def owned_store(settings: Settings) -> AsyncIterator[Store]:
         if settings.redis_url:
             yield Store(pools_at(settings.redis_url))
         elif server := find_server():
-            async with redis.running(server):
-                yield Store(pools_at(redis.url))
+            async with redis.running(server, briefly=briefly):
+                yield Store(redis.pools())
         elif redis.has_data():
             raise StartError(f"{data.folder} holds conversations, but redis-server is not on PATH. {INSTALL_REDIS}")
         else:
@@ -44,9 +46,8 @@ async def shared_pools(settings: Settings) -> Pools:
     if (running := data.running()) and running.in_memory:
         raise StartError(f"`chiefbus up` is running in memory, where no other process can reach. {INSTALL_REDIS}")
     redis = EmbeddedRedis(data)
-    if await redis.state() == "away":
-        raise StartError(f"No Redis is running for {data.folder}. Start `chiefbus up`, or set redis_url.")
-    return pools_at(redis.url)
+    redis.require_listening()
+    return redis.pools()
 
 
 @contextlib.asynccontextmanager
@@ -55,7 +56,12 @@ async def operator_bus(settings: Settings, *, start: bool = True) -> AsyncIterat
     async with contextlib.AsyncExitStack() as stack:
         if start and not settings.redis_url and find_server():
             with contextlib.suppress(InUseError):
-                await stack.enter_async_context(owned_store(settings))
+                await stack.enter_async_context(owned_store(settings, briefly=True))
         bus = await stack.enter_async_context(Bus(settings, await shared_pools(settings)))
-        await bus.prepare()
-        yield bus
+        try:
+            await bus.prepare()
+            yield bus
+        except BusUnavailableError:
+            if (disk := embedded_disk(settings)) and disk.state == "full":
+                raise DiskFullError(settings.data_dir) from None
+            raise

@@ -1,15 +1,11 @@
 """The Redis that a start finds: over TLS, behind a password, left by a crash, in use, or of a newer format."""
 
-import contextlib
 import os
 import signal
 import subprocess
 
 import pytest
-import redis
 
-from chiefbus.runtime.data_folder import DataFolder
-from chiefbus.runtime.embedded import EmbeddedRedis
 from tests.conftest import need
 from tests.support import careful
 from tests.support.harness import eventually
@@ -32,22 +28,6 @@ def tls_redis(new_redis, tmp_path):
         return f"rediss://127.0.0.1:{port}/0", f"?ssl_ca_certs={certificate}"
 
     return start
-
-
-@pytest.fixture
-def embedded_pid(cli, real_redis):
-    """Asks the embedded Redis for its process id. One that the test leaves orphaned is ended."""
-    client = redis.Redis(unix_socket_path=EmbeddedRedis(DataFolder(cli.data)).url.removeprefix("unix://"))
-
-    def ask():
-        with contextlib.suppress(redis.ConnectionError):
-            return client.info("server")["process_id"]
-
-    yield ask
-    cli.close()
-    if pid := ask():
-        os.kill(pid, signal.SIGKILL)
-    client.close()
 
 
 async def test_a_turn_runs_over_tls(tls_redis, cli, app):
@@ -103,27 +83,27 @@ async def test_a_second_up_on_the_same_folder_is_refused_by_name(real_redis, cli
     assert (await app.ask())["state"] == "done"
 
 
-async def test_after_kill_9_the_next_up_adopts_the_redis_and_finishes_the_turn(cli, app, embedded_pid):
+async def test_after_kill_9_the_next_up_adopts_the_redis_and_finishes_the_turn(cli, app, embedded):
     held = Holder(cli)
     cli.env["CHIEFBUS_WORKERS__LEASE_SECONDS"] = "1"
     first = await cli.start("up")
     turn = await app.send("one")
     await app.spoke(turn)
-    orphan = embedded_pid()
+    orphan = embedded.pid()
     await first.stop(signal.SIGKILL)
 
     second = await cli.start("up")
     held.release(second)
     assert (await app.reaches(turn))["message"]["text"] == said(second, "one")
-    assert embedded_pid() == orphan
+    assert embedded.pid() == orphan
     assert await second.stop() == 0
-    await eventually(lambda: embedded_pid() is None)
+    await eventually(lambda: embedded.pid() is None)
 
 
-async def test_a_killed_embedded_redis_is_started_again_with_all_it_had(cli, app, embedded_pid):
+async def test_a_killed_embedded_redis_is_started_again_with_all_it_had(cli, app, embedded):
     await cli.start("up")
     await app.insist("before")
-    os.kill(embedded_pid(), signal.SIGKILL)
+    os.kill(embedded.pid(), signal.SIGKILL)
 
     await app.insist("after")
     assert (await app.texts())[::2] == ["before", "after"]

@@ -21,7 +21,8 @@ export function showSummary(status) {
   setText(byId("reasons"), [...stopped, ...troubled].join(" · ") || "Every queue has a worker, and nothing is stuck");
 }
 
-function stoppages({ workers, brains }) {
+function stoppages({ workers, brains, disk }) {
+  if (disk?.state === "full") return ["The disk is full"];
   if (!workers.length) return ["No worker is running"];
   const stranded = brains.filter((brain) => brain.health === "no_worker" && (brain.default || brain.queue.depth));
   const admits = workers.some((worker) => worker.role === "admission");
@@ -32,7 +33,7 @@ function stoppages({ workers, brains }) {
 }
 
 // These hold no figures, so that a screen reader hears them only when the situation changes.
-function troubles({ inbox, brains, workers, jobs, dead_letters: letters }) {
+function troubles({ inbox, brains, workers, jobs, disk, dead_letters: letters }) {
   const ofBrain = ({ name, health, queue, default: isDefault }) => {
     if (health === "cooling") return `${name} is cooling down`;
     if (health === "no_worker") return workers.length && !isDefault && !queue.depth && `No worker serves ${name}`;
@@ -40,6 +41,7 @@ function troubles({ inbox, brains, workers, jobs, dead_letters: letters }) {
   };
   const hasJobsWorker = workers.some((worker) => worker.role === "jobs");
   return [
+    disk?.state === "low" && "The disk is nearly full",
     inbox.stuck?.code === "busy" && "The inbox is backed up",
     ...brains.map(ofBrain),
     workers.length && jobs.length && !hasJobsWorker && "No jobs worker is running",

@@ -10,9 +10,9 @@ from bus.redis.server import describe_server
 from chiefbus.operations.doctor.brains import check_brains
 from chiefbus.operations.doctor.exposure import check_exposure
 from chiefbus.operations.doctor.findings import Finding
-from chiefbus.operations.doctor.server import check_server
+from chiefbus.operations.doctor.server import check_disk, check_server
 from chiefbus.operations.status import how_to_start, owners_status
-from chiefbus.runtime.data_folder import DataFolder, StartError
+from chiefbus.runtime.data_folder import DataFolder, DiskFullError, StartError
 from chiefbus.runtime.embedded import find_server
 from chiefbus.runtime.remote import Remote
 from chiefbus.runtime.settings import SettingsError, find_file, load
@@ -42,9 +42,7 @@ async def examine(path: Path | None) -> AsyncIterator[Finding]:
         return
 
     visit = await _visit(settings)
-    for finding in visit.findings:
-        yield finding
-    for finding in _check_work(visit.status):
+    for finding in (*visit.findings, *check_disk(settings), *_check_work(visit.status)):
         yield finding
     if "brains" not in broken:
         for finding in await check_brains(settings, visit.status):
@@ -95,6 +93,8 @@ async def _visit(settings: Settings) -> _Visit:
             visit.server = await describe_server(bus.link)
             visit.findings += check_server(visit.server)
             visit.status = await owners_status(bus)
+    except DiskFullError:
+        visit.findings.append(Finding("fault", "redis", "It cannot run until its disk has room."))
     except StartError as error:
         visit.findings.append(Finding("fault", "redis", str(error)))
     except BusError as error:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from chiefbus.operations.doctor.findings import Finding
-from schemas.settings import MIB
+from chiefbus.operations.status import disk_trouble
+from chiefbus.runtime.disk import embedded_disk
+from schemas.settings import MIB, Settings
 
 OLDEST_VERSION = 7
 NEARLY_FULL = 0.9
@@ -17,6 +19,16 @@ def check_server(facts: Mapping[str, str]) -> Iterator[Finding]:
     yield _version(facts)
     yield _persistence(facts)
     yield _memory(facts)
+
+
+def check_disk(settings: Settings) -> Iterator[Finding]:
+    if not (disk := embedded_disk(settings)):
+        return
+    if disk.state == "ok":
+        yield Finding("ok", "disk", f"{disk.free_bytes / MIB:,.0f} MiB are free.")
+    else:
+        fix = f"Free some space on the disk that holds {settings.data_dir}."
+        yield Finding("fault" if disk.state == "full" else "warning", "disk", disk_trouble(disk), fix)
 
 
 def _version(facts: Mapping[str, str]) -> Finding:
