@@ -1,5 +1,6 @@
 """One Redis on a data folder, whatever happens to its socket and however long it stalls."""
 
+import asyncio
 import fcntl
 import os
 import signal
@@ -7,7 +8,9 @@ import subprocess
 
 import pytest
 
+from chiefbus.runtime.data_folder import DataFolder
 from chiefbus.runtime.embedded import occupants
+from chiefbus.runtime.embedded.address import Address
 from tests.conftest import need
 from tests.support import careful
 from tests.support.harness import eventually
@@ -103,6 +106,17 @@ async def test_a_server_that_ignores_sigterm_is_killed(cli, app, embedded):
     assert await up.stop() == 0
     assert not embedded.processes()
     stuck.wait()
+
+
+async def test_a_question_to_the_server_can_be_cancelled_at_any_step(cli, embedded):
+    await embedded.start_unlocked()
+    for steps in range(60):
+        asking = asyncio.create_task(Address(DataFolder(cli.data)).ask("PING"))
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        was_running = asking.cancel()
+        await asyncio.wait([asking])
+        assert asking.cancelled() == was_running
 
 
 async def test_the_server_itself_holds_the_lock(cli, app, embedded):

@@ -1,5 +1,6 @@
 """The embedded Redis's socket: where it is, and what can be learnt through it."""
 
+import asyncio
 import errno
 import hashlib
 import os
@@ -43,8 +44,12 @@ class Address:
             return probe.connect_ex(str(self.path)) not in LEADS_NOWHERE
 
     async def ask(self, *command: str) -> Any:
-        async with Redis(unix_socket_path=str(self.path), socket_timeout=ANSWER_SECONDS) as redis:
-            return await redis.execute_command(*command)  # type: ignore[no-untyped-call]
+        # Not `socket_timeout`: on Python 3.11 its `wait_for` can swallow a cancellation, and the stop would hang.
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS), Redis(unix_socket_path=str(self.path)) as redis:
+                return await redis.execute_command(*command)  # type: ignore[no-untyped-call]
+        except TimeoutError:
+            raise exceptions.TimeoutError("Redis does not answer") from None
 
     def pools(self) -> Pools:
         """Their errors name a full disk, so every log line, 503 and command that meets the outage gives its cause."""
