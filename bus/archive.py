@@ -2,22 +2,21 @@
 
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
 from itertools import zip_longest
-from typing import Any
-
-from pydantic_core import from_json
+from typing import NamedTuple, NoReturn
 
 from bus.conversations import Conversations
-from bus.lanes import pair_weight
-from bus.redis.link import Link, digest, present
+from bus.errors import DataError
+from bus.history import pair_weight
+from bus.redis.calls import Call, Flag
+from bus.redis.link import Link, digest
+from bus.rows import Rows
 from bus.uploads import Uploads
 from schemas.archive import Content, ConversationLine, RowLine, UploadLine
 from schemas.names import ROOM
-from schemas.records import Upload
-
-# How much one script reads or writes, and so how long it keeps live turns waiting.
-STRETCH_ROWS = 500
-STRETCH_BYTES = 2**20
+from schemas.records import ConversationRecord, Row, Upload
 
 _IDENTITY = ("owner_user_id", "soul_id", "client_id", "created_at")
 _DELETED = "it was deleted during the import"
@@ -31,9 +30,47 @@ class ConflictError(Exception):
     """What is stored disagrees with the export, and stays. The message holds ids only."""
 
 
+@dataclass
+class _ImportedRow:
+    json: bytes
+    role: str
+    digest: str | None
+    weight: int | None  # of the pair that it begins
+
+
+class _Import(StrEnum):
+    STORED = "stored"
+    CHANGED = "changed"  # it is no longer as it was `seen`
+    CLAIMED = "claimed"  # another conversation holds its client id
+
+
+class _Imported(NamedTuple):
+    outcome: _Import
+    holder: str | None
+
+
+@dataclass
+class ImportRows(Call[_Imported]):
+    conversation: ConversationRecord
+    position: str  # as text, which Lua would otherwise round
+    seen: tuple[int, int] | None  # the stored first and last row that the caller compared with
+    begins: bool  # it starts with these rows: it is new, or is the empty room
+    rows: list[_ImportedRow]
+
+
+@dataclass
+class ImportUpload(Call[Flag]):
+    """Answers false if either has been deleted meanwhile."""
+
+    upload: str
+    conversation: str
+
+
 class Exporter:
     def __init__(self, link: Link) -> None:
         self._link = link
+        self._conversations = Conversations(link)
+        self._rows = Rows(link)
         self._uploads = Uploads(link)
 
     async def conversation_ids(self) -> list[str]:
@@ -44,36 +81,36 @@ class Exporter:
 
     async def lines(self, conversation_id: str) -> AsyncIterator[Content]:
         """The conversation as it stands at the first read. A commit is atomic, so that is never inside a pair."""
-        if not (found := await self._stretch(conversation_id)):
+        record = await self._conversations.record(conversation_id)
+        position = await self._link.send("ZSCORE", self._link.keys.conversations, conversation_id)
+        if not (record and position):
             return
-        record, position, rows = found
-        fields = {name: value for name, value in from_json(record).items() if name in ConversationLine.model_fields}
-        yield (conversation := ConversationLine(position=int(float(position)), **fields))
+        fields = record.model_dump(include=set(ConversationLine.model_fields))
+        yield ConversationLine(position=int(float(position)), **fields)
 
-        number, attached = conversation.first_row, set[str]()
-        while True:
-            for row in map(RowLine.model_validate_json, rows):
+        attached = set[str]()
+        async for stretch in self._rows.stored(conversation_id, record.row_numbers):
+            for stored in stretch:
+                if stored is None:
+                    await self._raise_missing(record)
+                row = RowLine.model_validate_json(stored)
                 attached.update(row.attachments or ())
                 yield row
-            if (number := number + len(rows)) > conversation.last_row:
-                break
-            rows = await self._rows(conversation_id, number, conversation.last_row)
 
         for upload in (await self._uploads.records(sorted(attached))).values():
             if (data := await self._uploads.data(upload.id)) is not None:
                 yield UploadLine(data=data, **upload.model_dump(exclude={"conversations"}))
-        if attached:  # uploads that were missing may have gone with the conversation
-            await self._rows(conversation_id, conversation.last_row, conversation.last_row)
-
-    async def _rows(self, conversation_id: str, first: int, last: int) -> Any:
-        if not (found := await self._stretch(conversation_id, first=first, last=last)):
+        if attached and await self._is_erased(record):  # uploads that were missing may have gone with it
             raise ErasedError
-        return found[2]
 
-    async def _stretch(self, conversation_id: str, **span: int) -> Any:
-        return await self._link.run(
-            "export", via=self._link.bulk, id=conversation_id, most_rows=STRETCH_ROWS, most_bytes=STRETCH_BYTES, **span
-        )
+    async def _is_erased(self, record: ConversationRecord) -> bool:
+        now = await self._conversations.record(record.id)
+        return now is None or now.first_row != record.first_row
+
+    async def _raise_missing(self, record: ConversationRecord) -> NoReturn:
+        if await self._is_erased(record):
+            raise ErasedError
+        raise DataError(f"The conversation {record.id} lacks some of its rows in Redis. Restore it, or delete it.")
 
 
 class Importer:
@@ -82,6 +119,7 @@ class Importer:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._conversations = Conversations(link)
+        self._rows = Rows(link)
         self._uploads = Uploads(link)
         self.added: Counter[str] = Counter()
 
@@ -99,73 +137,68 @@ class Importer:
             stored.model_copy(update={"conversations": {}}) != upload or await self._uploads.data(line.id) != line.data
         ):
             raise ConflictError(f"the stored upload {line.id} differs from the file's")
-        if not await self._link.run("import_upload", upload=line.id, conversation=conversation.id):
+        if not await self._link.run(ImportUpload(line.id, conversation.id)):
             raise ConflictError(_DELETED)
 
     async def _try_rows(self, conversation: ConversationLine, rows: Sequence[RowLine]) -> bool:
-        record = await self._link.bulk.send("GET", self._link.keys.conversation + conversation.id)
-        stored = record and from_json(record)
-        begins = not stored or _fills_room(stored, conversation)
-        new = rows if begins else await self._beyond(stored, conversation, rows)
-        if not (begins or new):
+        stored = await self._conversations.record(conversation.id)
+        continued = stored if stored and not _fills_room(stored, conversation) else None
+        new = await self._beyond(continued, conversation, rows) if continued else rows
+        if continued and not new:
             return True
-        if new and new[0].number != (conversation.first_row if begins else stored["last_row"] + 1):
+        if new and new[0].number != (continued.last_row + 1 if continued else conversation.first_row):
             raise ConflictError(_DELETED)
 
-        outcome, *holder = await self._link.run(
-            "import_rows",
-            via=self._link.bulk,
-            conversation=conversation.model_dump(exclude={"kind", "position"}, exclude_none=True) | {"private": False},
+        call = ImportRows(
+            conversation=ConversationRecord(**conversation.model_dump(exclude={"kind", "position"})),
             position=str(conversation.position),
-            seen=stored and {name: stored[name] for name in ("first_row", "last_row")},
-            begins=begins,
+            seen=(stored.first_row, stored.last_row) if stored else None,
+            begins=not continued,
             rows=[_for_script(row, following) for row, following in zip_longest(new, new[1:])],
         )
-        if outcome == b"claimed":
-            raise ConflictError(f"its client id belongs to the stored conversation {holder[0].decode()}")
-        if outcome == b"changed":
+        outcome, holder = await self._link.run(call, via=self._link.bulk)
+        if outcome is _Import.CLAIMED:
+            raise ConflictError(f"its client id belongs to the stored conversation {holder}")
+        if outcome is _Import.CHANGED:
             return False
-        self.added.update(conversation=int(begins), row=len(new))
+        self.added.update(conversation=int(call.begins), row=len(new))
         return True
 
     async def _beyond(
-        self, stored: dict[str, Any], conversation: ConversationLine, rows: Sequence[RowLine]
+        self, stored: ConversationRecord, conversation: ConversationLine, rows: Sequence[RowLine]
     ) -> Sequence[RowLine]:
         """The rows that come after the stored ones, once the others have been found to be the same."""
         if conversation.id != ROOM and (
-            stored.get("private") or any(stored.get(name) != getattr(conversation, name) for name in _IDENTITY)
+            stored.private or any(getattr(stored, name) != getattr(conversation, name) for name in _IDENTITY)
         ):
             raise ConflictError("another conversation is stored under its id")
-        if rows and stored["first_row"] != conversation.first_row:
+        if rows and stored.first_row != conversation.first_row:
             raise ConflictError(
-                f"its stored rows start at {stored['first_row']}, and the file's at {conversation.first_row}"
+                f"its stored rows start at {stored.first_row}, and the file's at {conversation.first_row}"
             )
-        shared = [row for row in rows if row.number <= stored["last_row"]]
-        kept = await self._conversations.rows(conversation.id, (row.number for row in shared))
-        for row, twin in zip_longest(shared, kept):
-            if twin is None or twin.model_dump() != row.model_dump(exclude={"kind"}):
-                raise ConflictError(f"the stored row {row.id} differs from the file's")
+        shared = [row for row in rows if row.number <= stored.last_row]
+        unmatched = iter(shared)
+        async for stretch in self._rows.stored(conversation.id, [row.number for row in shared]):
+            for twin, row in zip(stretch, unmatched, strict=False):
+                if twin is None or Row.model_validate_json(twin).model_dump() != row.model_dump(exclude={"kind"}):
+                    raise ConflictError(f"the stored row {row.id} differs from the file's")
         return rows[len(shared) :]
 
 
-def _fills_room(stored: dict[str, Any], room: ConversationLine) -> bool:
+def _fills_room(stored: ConversationRecord, room: ConversationLine) -> bool:
     """Every Redis has a room of its own making, which gives way to the exported one as long as it is empty."""
-    if room.id != ROOM or stored["first_row"] <= stored["last_row"]:
+    if room.id != ROOM or stored.row_numbers:
         return False
     if room.first_row <= room.last_row:
         return True
     # With no rows on either side, only its times are taken, and its numbering unless that would go back.
-    return bool(room.first_row >= stored["first_row"] and room.updated_at != stored["updated_at"])
+    return room.first_row >= stored.first_row and room.updated_at != stored.updated_at
 
 
-def _for_script(row: RowLine, following: RowLine | None) -> dict[str, Any]:
+def _for_script(row: RowLine, following: RowLine | None) -> _ImportedRow:
     if row.role == "report":
         name = digest(row.source, row.key, row.status) if row.key else None
     else:
         name = digest(row.external_request_id) if row.external_request_id else None
-    return present(
-        json=row.model_dump_json(exclude={"kind"}, exclude_none=True),
-        role=row.role,
-        digest=name,
-        weight=pair_weight(row.text, following.text) if following and row.role == "user" else None,
-    )
+    weight = pair_weight(row.text, following.text) if following and row.role == "user" else None
+    return _ImportedRow(row.model_dump_json(exclude={"kind"}, exclude_none=True).encode(), row.role, name, weight)

@@ -2,20 +2,20 @@
 
 from typing import Self
 
+from bus.claims import Claims
 from bus.conversations import Conversations
 from bus.credentials import Credentials
 from bus.dead import DeadLetters
-from bus.errors import BusError
 from bus.inbox import Inbox
 from bus.lanes import Lanes
+from bus.migration import open_store
 from bus.redis.bell import Bell
 from bus.redis.link import Link, Pools
 from bus.roster import Roster
+from bus.rows import Rows
 from bus.turns import Turns
 from bus.uploads import Uploads
 from schemas.settings import Settings
-
-FORMAT = 1
 
 
 class Bus:
@@ -27,8 +27,10 @@ class Bus:
         self.turn_bell = Bell(link, link.keys.turn_bell)
         self.work_bell = Bell(link, link.keys.work_bell)
         self.inbox = Inbox(link, self.turn_bell)
+        self.claims = Claims(link)
         self.lanes = Lanes(link)
         self.conversations = Conversations(link)
+        self.rows = Rows(link)
         self.turns = Turns(link, self.turn_bell, self.conversations)
         self.uploads = Uploads(link)
         self.dead = DeadLetters(link, self.inbox)
@@ -36,13 +38,7 @@ class Bus:
         self.roster = Roster(link)
 
     async def prepare(self) -> None:
-        """Sets up an empty Redis, and refuses data that this version cannot read."""
-        stored = (await self.link.run("open", format=str(FORMAT))).decode()
-        if stored != str(FORMAT):
-            raise BusError(
-                f"The household {self.settings.household.name} is stored in format {stored}, "
-                f"and this chiefbus reads format {FORMAT}. Upgrade chiefbus."
-            )
+        await open_store(self.link)
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,15 +1,48 @@
-"""Conversations, their rows, and Quiet Mode, which decides who sees them."""
+"""Conversations, and Quiet Mode, which decides who sees them."""
 
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from pydantic_core import from_json
+from pydantic import Json
 
-from bus.redis.link import Link, digest
+from bus.redis.calls import Call, Flag
+from bus.redis.link import Link, parse_record
 from schemas.names import ROOM
-from schemas.records import Conversation, Row
+from schemas.records import Conversation, ConversationRecord
+from schemas.visibility import Viewer
 
 LISTED_AT_ONCE = 200
+
+
+class Held(NamedTuple):
+    conversation: Json[Conversation]  # the holder of the client id, whoever may see it
+    quiet: Flag
+
+
+@dataclass
+class Create(Call[Held]):
+    conversation: Conversation
+    watched: bool  # its maker is at the owner's screen
+
+
+@dataclass
+class Edit(Call[bytes | None]):
+    """Answers the conversation's record, if there is one."""
+
+    id: str
+    title: str | None
+    screen_safe: bool | None
+
+
+@dataclass
+class Delete(Call[None]):
+    id: str
+
+
+@dataclass
+class Quiet(Call[None]):
+    on: bool
 
 
 @dataclass(slots=True)
@@ -30,27 +63,34 @@ class Conversations:
             id=ROOM, owner_user_id=household.owner, soul_id=household.soul, title=household.room_name
         )
 
-    def parse(self, stored: bytes | None) -> Conversation | None:
-        if stored is None:
-            return None
-        record = from_json(stored)
-        return Conversation.model_validate(self._room.model_dump() | record if record["id"] == ROOM else record)
+    def parse(self, conversation_id: str | None, stored: bytes | None) -> Conversation | None:
+        if conversation_id != ROOM:
+            return parse_record(Conversation, stored)
+        if not (record := parse_record(ConversationRecord, stored)):
+            return self._room
+        return self._room.model_copy(
+            update=record.model_dump(include=set(Conversation.model_fields), exclude_none=True)
+        )
 
     async def facts(self, ids: Collection[str]) -> Facts:
         names = (self._keys.conversation + id for id in ids)
         epoch, quiet, *stored = await self._link.send("MGET", self._keys.epoch, self._keys.quiet, *names)
-        found = {each.id: each for each in map(self.parse, stored) if each}
+        found = {each.id: each for each in map(self.parse, ids, stored) if each}
         return Facts(epoch.decode() if epoch else "0", bool(quiet), {ROOM: self._room} | found)
 
     async def get(self, conversation_id: str) -> Conversation | None:
         return (await self.facts([conversation_id])).conversations.get(conversation_id)
 
-    async def latest(self, before: int | None = None) -> AsyncIterator[tuple[int, Conversation]]:
-        """All but the private ones, latest first, each with the cursor that goes on after it."""
+    async def record(self, conversation_id: str) -> ConversationRecord | None:
+        return parse_record(ConversationRecord, await self._link.send("GET", self._keys.conversation + conversation_id))
+
+    async def latest(self, viewer: Viewer, before: int | None = None) -> AsyncIterator[tuple[int, Conversation]]:
+        """Those that the viewer sees, but no private ones, latest first, each with the cursor that goes on after it."""
+        index = self._index_for(viewer)
         while True:
             newest = "+inf" if before is None else f"({before}"
             listed = await self._link.send(
-                "ZREVRANGEBYSCORE", self._keys.conversations, newest, "-inf", "WITHSCORES", "LIMIT", 0, LISTED_AT_ONCE
+                "ZREVRANGEBYSCORE", index, newest, "-inf", "WITHSCORES", "LIMIT", 0, LISTED_AT_ONCE
             )
             if not listed:
                 return
@@ -58,49 +98,25 @@ class Conversations:
             found = (await self.facts(ids)).conversations
             for id, score in zip(ids, listed[1::2], strict=True):
                 before = int(float(score))
-                if id in found:
+                if viewer.sees(found.get(id)):
                     yield before, found[id]
 
-    async def create_or_return(self, conversation: Conversation, *, watched: bool) -> tuple[Conversation, bool]:
-        """The holder of the client id, whoever may see it, and whether Quiet Mode is on."""
-        record = conversation.model_dump(exclude_none=True)
-        holder, quiet = await self._link.run("create", conversation=record, watched=watched)
-        return Conversation.model_validate_json(holder), bool(quiet)
+    async def create_or_return(self, conversation: Conversation, *, watched: bool) -> Held:
+        return await self._link.run(Create(conversation, watched))
 
     async def edit(self, conversation_id: str, *, title: str | None, screen_safe: bool | None) -> Conversation | None:
-        return self.parse(await self._link.run("edit", id=conversation_id, title=title, screen_safe=screen_safe))
+        return self.parse(conversation_id, await self._link.run(Edit(conversation_id, title, screen_safe)))
 
     async def delete(self, conversation_id: str) -> None:
-        await self._link.run("delete", id=conversation_id)
-
-    async def row_numbers(self, conversation_id: str) -> range:
-        stored = await self._link.send("GET", self._keys.conversation + conversation_id)
-        if stored is None:
-            return range(0)
-        record = from_json(stored)
-        return range(int(record["first_row"]), int(record["last_row"]) + 1)
-
-    async def rows(self, conversation_id: str, numbers: Iterable[int]) -> list[Row]:
-        wanted = list(numbers)
-        stored = await self._link.bulk.send("HMGET", self._keys.rows + conversation_id, *wanted) if wanted else []
-        return [Row.model_validate_json(row) for row in stored if row]
-
-    async def of_request(self, conversation_id: str, request_id: str) -> tuple[list[int], str | None]:
-        """The numbers of the rows that an external request id made here, and the id of its latest turn."""
-        name = digest(request_id)
-        numbers, turn = await self._link.send(
-            "HMGET", self._keys.index + conversation_id, f"rows:{name}", f"turn:{name}"
-        )
-        return [int(number) for number in (numbers or b"").split()], turn and turn.decode()
+        await self._link.run(Delete(conversation_id))
 
     async def is_quiet(self) -> bool:
         return bool(await self._link.send("EXISTS", self._keys.quiet))
 
     async def set_quiet(self, on: bool) -> None:
-        await self._link.run("quiet", on=on)
+        await self._link.run(Quiet(on))
 
-
-def row_number(conversation_id: str, row_id: str) -> int | None:
-    """None if this is not the id of one of that conversation's rows."""
-    owner, _, number = row_id.rpartition(".")
-    return int(number) if owner == conversation_id and number.isdecimal() and len(number) < 16 else None
+    def _index_for(self, viewer: Viewer) -> str:
+        if not viewer.is_owner:
+            return self._keys.conversations_of + viewer.person
+        return self._keys.screen_safe if viewer.is_watched else self._keys.conversations

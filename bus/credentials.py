@@ -2,10 +2,12 @@
 
 import hashlib
 import secrets
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from pydantic_core import from_json, to_json
 
+from bus.redis.calls import Call
 from bus.redis.link import Link, digest
 from bus.redis.scripts import millis
 from schemas.records import Credential
@@ -16,6 +18,28 @@ TOKEN_PREFIX = "cbt_"
 FREE_TRIES = 5
 FIRST_LOCKOUT_SECONDS = 30
 LONGEST_LOCKOUT_SECONDS = 3600
+
+
+@dataclass
+class Login(Call[int]):
+    """Answers the milliseconds of lockout that are left; 0 lets this try go ahead."""
+
+    person: str  # as a digest
+    free: int  # tries before the lockout
+    first_millis: int
+    most_millis: int
+
+
+@dataclass
+class Revoke(Call[None]):
+    digest: str  # of a token or a session
+
+
+@dataclass
+class SetPin(Call[None]):
+    person: str
+    pin_hash: str
+    tries: str  # the digest that the person's wrong tries are counted under
 
 
 class Credentials:
@@ -51,13 +75,11 @@ class Credentials:
     async def revoke_token(self, name: str) -> bool:
         named = [hashed for hashed, token in (await self._tokens()).items() if token.name == name]
         for hashed in named:
-            await self._link.run("revoke", digest=hashed)
+            await self._link.run(Revoke(hashed))
         return bool(named)
 
     async def set_pin_hash(self, person: str, pin_hash: str) -> None:
-        await self._link.send("HSET", self._keys.pins, person, pin_hash)
-        await self.forgive_tries(person)
-        await self._link.run("revoke", digest="")
+        await self._link.run(SetPin(person, pin_hash, digest(person)))
 
     async def pin_hash(self, person: str) -> str | None:
         stored = await self._link.send("HGET", self._keys.pins, person)
@@ -65,14 +87,8 @@ class Credentials:
 
     async def count_try(self, person: str) -> float:
         """The seconds of lockout left. With none, this try may go ahead, and counts as wrong until it is forgiven."""
-        left: int = await self._link.run(
-            "login",
-            person=digest(person),
-            free=FREE_TRIES,
-            first_millis=millis(FIRST_LOCKOUT_SECONDS),
-            most_millis=millis(LONGEST_LOCKOUT_SECONDS),
-        )
-        return left / 1000
+        call = Login(digest(person), FREE_TRIES, millis(FIRST_LOCKOUT_SECONDS), millis(LONGEST_LOCKOUT_SECONDS))
+        return await self._link.run(call) / 1000
 
     async def forgive_tries(self, person: str) -> None:
         await self._link.send("DEL", self._keys.logins + digest(person))
@@ -86,7 +102,7 @@ class Credentials:
 
     async def close_session(self, secret: str) -> None:
         if secret.startswith(SESSION_PREFIX):
-            await self._link.run("revoke", digest=_hash(secret))
+            await self._link.run(Revoke(_hash(secret)))
 
     async def _tokens(self) -> dict[str, Credential]:
         fields = await self._link.send("HGETALL", self._keys.tokens)

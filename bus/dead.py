@@ -2,11 +2,14 @@
 
 import asyncio
 
+from pydantic import ValidationError
+
 from bus.inbox import Inbox
-from bus.redis.link import Link
+from bus.redis.link import Link, parse_record
 from schemas.envelopes import TurnEnvelope
 from schemas.names import new_id
 from schemas.records import DeadLetter
+from schemas.refusals import Refusal, RefusedError, faults, summary
 
 
 class DeadLetters:
@@ -25,18 +28,23 @@ class DeadLetters:
 
     async def get(self, letter_id: str) -> DeadLetter | None:
         about = await self._link.send("HGET", self._keys.letter + letter_id, "about")
-        return DeadLetter.model_validate_json(about) if about else None
+        return parse_record(DeadLetter, about)
 
-    async def envelope(self, letter_id: str) -> TurnEnvelope | None:
-        """A failed turn's words. An invalid entry has none."""
-        stored = await self._link.bulk.send("HGET", self._keys.letter + letter_id, "envelope")
-        return TurnEnvelope.model_validate_json(stored) if stored else None
+    async def envelope(self, letter_id: str) -> bytes | None:
+        """A failed turn's words, as JSON. An invalid entry has none."""
+        stored: bytes | None = await self._link.bulk.send("HGET", self._keys.letter + letter_id, "envelope")
+        return stored or None
 
     async def retry(self, letter_id: str) -> str | None:
         """Queues a new turn and returns its id; None if there is nothing to retry. A refusal leaves the letter."""
-        letter, envelope = await self.get(letter_id), await self.envelope(letter_id)
-        if not (letter and envelope):
+        letter, stored = await self.get(letter_id), await self.envelope(letter_id)
+        if not (letter and stored):
             return None
+        try:
+            envelope = TurnEnvelope.model_validate_json(stored)
+        except ValidationError as error:
+            detail = f"This chiefbus cannot read the turn ({summary(faults(error))}). A newer one may."
+            raise RefusedError(Refusal(409, "not_retryable", detail)) from None
         envelope.id = new_id()
         # Not in yet another new conversation, which in Quiet Mode would put hidden words on the screen.
         envelope.body.conversation_id = envelope.body.conversation_id or letter.conversation_id

@@ -23,6 +23,10 @@ class BusAccessError(BusUnavailableError):
     """Redis turned the password down."""
 
 
+class DataError(BusError):
+    """One call met data that it cannot work on. The log says where, and other calls are served as ever."""
+
+
 async def persistently(call: Callable[[], Awaitable[T]]) -> T:
     """Repeats a call until Redis answers it. The call must be safe to repeat."""
     pause = 0.02

@@ -1,26 +1,55 @@
 """The one way in: producers add envelopes, and admission reads them and records its verdicts."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from enum import StrEnum
 from itertools import accumulate
-from typing import Any
+from typing import NamedTuple
 
-from pydantic_core import from_json
+from pydantic import BaseModel, Json
 
 from bus.redis.bell import Bell
-from bus.redis.link import ANSWER_SECONDS, Link, present
+from bus.redis.calls import Call
+from bus.redis.link import ANSWER_SECONDS, Link
 from bus.redis.scripts import BATCH_BYTES
+from bus.verdicts import Admit, Recorded
 from schemas.envelopes import ReportEnvelope, TurnEnvelope
 from schemas.names import new_id
-from schemas.records import Row
+from schemas.records import Row, TurnRecord
 from schemas.refusals import Refusal, RefusedError
+from schemas.settings import Settings
 
 BATCH = 64
 BLOCK_SECONDS = 10
 RECEIPT_RECHECK_SECONDS = 1
 
-Verdict = dict[str, Any]
+
+class Submitted(StrEnum):
+    QUEUED = "queued"
+    KNOWN = "known"  # the turn's id is in use
+    FULL = "full"
+
+
+@dataclass
+class Submit(Call[Submitted]):
+    envelope: bytes
+    turn: TurnRecord | None = None
+
+
+class _StoredReport(BaseModel):
+    row: int
+
+
+class Collected(NamedTuple):
+    verdict: Json[_StoredReport | Refusal]
+    row: Json[Row] | None  # unless it was refused, or the room has been emptied since
+
+
+@dataclass
+class Receipt(Call[Collected | None]):
+    """Answers None if there is no verdict yet."""
+
+    id: str
 
 
 @dataclass(slots=True)
@@ -45,12 +74,10 @@ class Inbox:
         settings = self._link.settings
         message = envelope.encode()
         check_size(message, settings.limits.body_bytes)
-        sender, brain = envelope.viewer or settings.household.owner, envelope.brain or settings.default_brain
-        turn = present(id=envelope.id, sender=sender, brain=brain, letter=letter)
-        return self._queued(await self._link.run("submit", envelope=message, turn=turn))
+        return await self._submit(Submit(message, first_record(envelope, settings, letter=letter)))
 
     async def submit_report(self, envelope: ReportEnvelope) -> None:
-        self._queued(await self._link.run("submit", envelope=envelope.encode()))
+        await self._submit(Submit(envelope.encode()))
 
     async def report(self, envelope: ReportEnvelope, seconds: float) -> Row | None:
         """Queues a report and waits for its row. None if there is no verdict in time: it stays queued."""
@@ -61,11 +88,10 @@ class Inbox:
             await self._bell.wait(receipt_id, rung, min(seconds, RECEIPT_RECHECK_SECONDS))
             seconds -= RECEIPT_RECHECK_SECONDS
             rung = self._bell.expect(receipt_id)
-            if found := await self._link.run("receipt", id=receipt_id):
-                receipt, row = from_json(found[0]), found[1]
-                if "row" not in receipt:
-                    raise RefusedError(Refusal(**receipt))
-                return Row.model_validate_json(row) if row else None
+            if collected := await self._link.run(Receipt(receipt_id)):
+                if isinstance(collected.verdict, Refusal):
+                    raise RefusedError(collected.verdict)
+                return collected.row
         return None
 
     async def read(self) -> list[Entry]:
@@ -83,16 +109,28 @@ class Inbox:
             for entry_id, fields in found[:kept]
         ]
 
-    async def record(self, epoch: str, verdicts: Sequence[Verdict], brains: Mapping[str, Any]) -> list[str] | None:
-        """What became of each entry; None if the verdicts are out of date, and nothing was written."""
-        results = await self._link.run("admit", via=self._reader, epoch=epoch, verdicts=verdicts, brains=brains)
-        return results and [result.decode() for result in results]
+    async def record(self, verdicts: Admit) -> list[Recorded] | None:
+        return await self._link.run(verdicts, via=self._reader)
 
-    def _queued(self, result: bytes) -> bool:
-        if result == b"full":
+    async def _submit(self, call: Submit) -> bool:
+        if (submitted := await self._link.run(call)) is Submitted.FULL:
             detail = f"{self._link.settings.limits.waiting_turns} turns already wait (limits.waiting_turns)"
             raise RefusedError(Refusal(429, "queue_full", detail))
-        return result == b"queued"
+        return submitted is Submitted.QUEUED
+
+
+def first_record(
+    envelope: TurnEnvelope, settings: Settings, *, queued_at: int = 0, letter: str | None = None
+) -> TurnRecord:
+    """Of a turn in the inbox. A script that queues it sets the time itself."""
+    return TurnRecord(
+        id=envelope.id or new_id(),
+        state="queued",
+        sender=envelope.viewer or settings.household.owner,
+        brain=envelope.brain or settings.default_brain,
+        queued_at=queued_at,
+        letter=letter,
+    )
 
 
 def check_size(message: bytes, body_bytes: int) -> None:
@@ -102,7 +140,3 @@ def check_size(message: bytes, body_bytes: int) -> None:
 
 def too_large(body_bytes: int) -> Refusal:
     return Refusal(413, "body_too_large", f"The body is over {body_bytes} bytes (limits.body_bytes)")
-
-
-def verdict(entry: Entry, refusal: Refusal | None = None, **fields: Any) -> Verdict:
-    return present(entry=entry.id, refusal=refusal and asdict(refusal), **fields)

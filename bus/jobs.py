@@ -3,9 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
-from bus.inbox import check_size
-from bus.redis.link import Link, digest
+from bus.inbox import check_size, first_record
+from bus.redis.calls import Call, Flag
+from bus.redis.link import Link, digest, parse_record
+from bus.rows import Rows
 from schemas.envelopes import Envelope, TurnEnvelope
 from schemas.jobs import JobOutcome, JobRecord, Run
 from schemas.names import ROOM
@@ -15,6 +18,31 @@ from schemas.settings import DAY
 
 OFFERS = ":jobs"  # on the work bell, and no brain's name: some run wants a worker
 KEEP_SECONDS = 400 * DAY  # outlasts the wait of a yearly job, and forgets one that left the settings
+
+
+class _Stored(NamedTuple):
+    millis: int
+    jobs: list[tuple[bytes | None, bytes | None]]  # each one's record, and that of the turn that its run waits for
+    queued: list[str]  # the ids in arq's queue
+
+
+@dataclass
+class JobRead(Call[_Stored]):
+    names: list[str]
+
+
+@dataclass
+class JobChange(Call[Flag]):
+    """Answers false if another change came first."""
+
+    name: str
+    before: bytes | None
+    after: str
+    keep_seconds: int
+    begins: bool  # a run
+    wake: str | None  # a name to ring on the work bell
+    envelope: bytes | None
+    turn: TurnRecord | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,24 +65,22 @@ class Jobs:
         """These jobs, and the ids in arq's queue. It writes nothing."""
         if not names:
             return [], []
-        millis, found, queued = await self._link.run("job_read", names=list(names))
+        millis, found, queued = await self._link.run(JobRead(list(names)))
         now = _moment(millis)
         snapshots = [_snapshot(name, now, stored, turn) for name, (stored, turn) in zip(names, found, strict=True)]
-        return snapshots, [id.decode() for id in queued]
+        return snapshots, queued
 
     async def get(self, name: str) -> JobSnapshot:
         return (await self.read([name]))[0][0]
 
     async def change(self, seen: JobSnapshot, record: JobRecord, envelope: Envelope | None = None) -> bool:
         """Stores the record and queues the envelope. False, with neither done, if the job changed since it was seen."""
-        settings, message, turn = self._link.settings, envelope and envelope.encode(), None
+        settings, message, turn = self._link.settings, envelope.encode() if envelope else None, None
         if message and isinstance(envelope, TurnEnvelope):
             check_size(message, settings.limits.body_bytes)
-            brain = envelope.brain or settings.default_brain
             # With `report`, it reports even if it is cancelled while still in the inbox.
-            turn = {"id": envelope.id, "sender": settings.household.owner, "brain": brain, "report": seen.name}
-        changed = await self._link.run(
-            "job_change",
+            turn = first_record(envelope, settings).model_copy(update={"report": seen.name})
+        call = JobChange(
             name=seen.name,
             before=seen.stored,
             after=record.model_dump_json(exclude_none=True),
@@ -64,14 +90,13 @@ class Jobs:
             envelope=message,
             turn=turn,
         )
-        return bool(changed)
+        return await self._link.run(call)
 
     async def report_of(self, name: str, outcome: JobOutcome) -> Row | None:
         """The run's row in the room, once admission has written it."""
         keys, field = self._link.keys, "report:" + digest(name, outcome.run_id, outcome.status)
         number = await self._link.send("HGET", keys.index + ROOM, field)
-        row = number and await self._link.send("HGET", keys.rows + ROOM, number)
-        return Row.model_validate_json(row) if row else None
+        return await Rows(self._link).get(ROOM, int(number)) if number else None
 
 
 def _snapshot(name: str, now: datetime, stored: bytes | None, stored_turn: bytes | None) -> JobSnapshot:
@@ -83,12 +108,11 @@ def _snapshot(name: str, now: datetime, stored: bytes | None, stored_turn: bytes
 
 def _outcome(run: Run, stored_turn: bytes | None) -> JobOutcome | None:
     """None while the turn is open. It depends on the records alone, so every reader comes to the same one."""
-    if not stored_turn:
+    if not (turn := parse_record(TurnRecord, stored_turn)):
         return JobOutcome(run_id=run.id, at=run.lease_ends, status="failed", code=TURN_NOT_FOUND.code)
-    turn = TurnRecord.model_validate_json(stored_turn)
     if not turn.ended:
         return None
-    at = _moment(turn.queued_at)
+    at = _moment(turn.ended_at or turn.queued_at)
     if turn.state == "done":
         return JobOutcome(run_id=run.id, at=at, status="ok", conversation_id=turn.conversation)
     code = turn.error.code if turn.error else turn.state

@@ -1,106 +1,159 @@
-"""A brain worker's side of the bus: claim a lane's head, and write for it while the lease holds."""
+"""What a brain worker writes for a turn that it has claimed. Every write shows the lease's token."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, NotRequired
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
 
-from pydantic import TypeAdapter
-from pydantic_core import from_json
-from typing_extensions import TypedDict
-
-from bus.redis.link import ANSWER_SECONDS, Link
-from bus.redis.scripts import millis
+from bus.events import Events
+from bus.history import pair_weight
+from bus.redis.calls import Call
+from bus.redis.link import Link
+from bus.redis.scripts import SUSPECT_CRASHES, millis
 from schemas.envelopes import TurnEnvelope
-from schemas.names import new_id
-from schemas.records import Row
-
-MAX_HISTORY_WEIGHT = 512 * 1024
-PAIR_WEIGHT = 256  # besides its text, so that a window of tiny pairs is also a short one
+from schemas.records import ConversationRecord, NewRow, Row, TurnRecord
 
 
-class PastRow(TypedDict):
-    role: Literal["user", "assistant"]
-    text: str
-    attachments: NotRequired[list[str]]
-
-
-_PAST_ROWS = TypeAdapter(list[PastRow])
-
-
+@dataclass(slots=True)
 class AdmittedTurn:
-    """A turn that passed the gate and is leased to this worker. Only a claim makes one."""
+    """A turn that passed the gate and is leased to this worker, as it stood at its claim."""
 
-    def __init__(self, claimed: list[Any]) -> None:
-        stored, envelope, position, suspect, titled, self._history, self._reports = claimed
-        record = from_json(stored)
-        self.id: str = record["id"]
-        self.token: str = record["token"]
-        self.brain: str = record["brain"]
-        self.soul: str = record["soul"]
-        self.conversation: str = record["conversation"]
-        self.origin: str | None = record.get("origin")
-        self.private = "private" in record
-        self.automated = "automated" in record
-        self.has_fallback = bool(record.get("fallback"))
-        self.suspect = bool(suspect)
-        self.titled = bool(titled)
-        self.position: int = position  # the events that it has so far
-        self.envelope = TurnEnvelope.model_validate_json(envelope)
+    id: str
+    token: str
+    brain: str
+    record: TurnRecord
+    envelope: TurnEnvelope
+    conversation: ConversationRecord
+    position: int  # how many events it has
+    reports: list[Row]  # the latest, if it runs in the room
 
-    def history(self) -> list[PastRow]:
-        return _PAST_ROWS.validate_json(b"[%b]" % b",".join(self._history))
-
-    def reports(self) -> list[Row]:
-        return [Row.model_validate_json(row) for row in self._reports]
+    @property
+    def is_suspect(self) -> bool:
+        return self.record.crashes >= SUSPECT_CRASHES
 
 
-class Claim(NamedTuple):
-    turns: list[AdmittedTurn]
-    full: bool  # it stopped at a limit, so more may be ready
-    suspects_wait: bool
+class Lease(StrEnum):
+    HELD = "held"
+    CANCELLED = "cancelled"  # it is held, but the worker should stop
+    LOST = "lost"
+
+
+class Outcome(StrEnum):
+    """How a worker came to be rid of a turn."""
+
+    DONE = "done"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+    PASSED_ON = "passed_on"  # to a fallback
+    HANDED_BACK = "handed_back"
+    LOST = "lost"  # the lease was gone, and nothing was written
+
+
+@dataclass(slots=True)
+class Exchange:
+    """All that a commit stores."""
+
+    state: Literal["done", "cancelled"]
+    user: NewRow
+    reply: NewRow
+    doorway: NewRow | None
+    title: str | None  # for a conversation that has none
+    line: str | None  # for the turn's report
+
+
+@dataclass
+class Renew(Call[Lease]):
+    turn: str
+    token: str
+
+
+@dataclass
+class Append(Call[Lease]):
+    turn: str
+    token: str
+    position: int  # how many events come before these
+    events: list[bytes]
+    speaks: bool
+
+
+@dataclass
+class Commit(Call[Outcome]):
+    turn: str
+    token: str
+    position: int | None  # as for an append, if there was any
+    events: list[bytes]
+    speaks: bool
+    state: str
+    user: bytes  # rows go as JSON, which Lua splices and never parses
+    reply: bytes
+    doorway: bytes | None
+    weight: int
+    title: str | None
+    line: str | None
+    attachments: list[str] | None
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+@dataclass
+class Fail(Call[Outcome]):
+    turn: str
+    token: str
+    code: str
+    detail: str
+    line: str  # for the turn's report
+    fallback: bool  # whether one may be tried
+
+
+@dataclass
+class Release(Call[Outcome]):
+    turn: str
+    token: str
+
+
+@dataclass
+class Cool(Call[None]):
+    brain: str
+    reason: str
+    millis: int
 
 
 class Lanes:
-    """Each write answers with what became of it, in the words of its script. "lost": the lease is gone."""
-
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._claims = link.pipeline(ANSWER_SECONDS)  # so that the next claim never waits behind the last commits
 
-    async def claim(self, brain: str, *, slots: int, automated: int, suspect: bool, history: int) -> Claim:
-        claimed, full, suspects = await self._link.run(
-            "claim",
-            via=self._claims,
-            brain=brain,
-            token=new_id(),
-            slots=slots,
-            automated=automated,
-            suspect=suspect,
-            history=min(history, MAX_HISTORY_WEIGHT),
+    async def renew(self, turn: AdmittedTurn) -> Lease:
+        return await self._link.run(Renew(turn.id, turn.token))
+
+    async def append(self, turn: AdmittedTurn, position: int, events: Events) -> Lease:
+        return await self._link.run(Append(turn.id, turn.token, position, *events))
+
+    async def commit(self, turn: AdmittedTurn, position: int, events: Events, exchange: Exchange) -> Outcome:
+        """`events` are those that no append has carried, and follow `position`."""
+        user, reply, usage = exchange.user, exchange.reply, exchange.reply.usage
+        call = Commit(
+            turn=turn.id,
+            token=turn.token,
+            position=position if position != turn.position else None,
+            events=events.encoded,
+            speaks=events.speaks,
+            state=exchange.state,
+            user=user.encode(),
+            reply=reply.encode(),
+            doorway=exchange.doorway.encode() if exchange.doorway else None,
+            weight=pair_weight(user.text, reply.text),
+            title=exchange.title,
+            line=exchange.line,
+            attachments=user.attachments,
+            input_tokens=usage.input_tokens if usage else None,
+            output_tokens=usage.output_tokens if usage else None,
         )
-        return Claim([AdmittedTurn(turn) for turn in claimed], bool(full), suspects > 0)
+        return await self._link.run(call)
 
-    async def renew(self, turn: AdmittedTurn) -> str:
-        return await self._write("renew", turn)
+    async def fail(self, turn: AdmittedTurn, code: str, detail: str, *, line: str, fallback: bool) -> Outcome:
+        return await self._link.run(Fail(turn.id, turn.token, code, detail, line, fallback))
 
-    async def append(self, turn: AdmittedTurn, position: int, events: Sequence[bytes], speaks: bool) -> str:
-        return await self._write("append", turn, position=position, events=events, speaks=speaks)
-
-    async def commit(self, turn: AdmittedTurn, **whole: Any) -> str:
-        return await self._write("commit", turn, **whole)
-
-    async def fail(self, turn: AdmittedTurn, code: str, detail: str, *, line: str, fallback: bool) -> str:
-        return await self._write("fail", turn, code=code, detail=detail, line=line, fallback=fallback)
-
-    async def release(self, turn: AdmittedTurn) -> str:
-        return await self._write("release", turn)
+    async def release(self, turn: AdmittedTurn) -> Outcome:
+        return await self._link.run(Release(turn.id, turn.token))
 
     async def cool_down(self, brain: str, reason: str, seconds: float) -> None:
-        await self._link.run("cool", brain=brain, reason=reason, millis=millis(seconds))
-
-    async def _write(self, script: str, turn: AdmittedTurn, **call: Any) -> str:
-        result: bytes = await self._link.run(script, turn=turn.id, token=turn.token, **call)
-        return result.decode()
-
-
-def pair_weight(message: str, reply: str) -> int:
-    return len(message.encode()) + len(reply.encode()) + PAIR_WEIGHT
+        await self._link.run(Cool(brain, reason, millis(seconds)))

@@ -1,11 +1,12 @@
 """Which workers live and which brains they serve. The sweep keeps it, along with time."""
 
-from collections.abc import Mapping
-from typing import Annotated, Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator
 
-from bus.redis.link import Link, present
+from bus.redis.calls import Call
+from bus.redis.link import Link, parse_record
 
 Role = Literal["admission", "brain", "jobs"]
 LuaTable = BeforeValidator(lambda table: table or {})  # fakeredis writes an empty one as []
@@ -50,13 +51,31 @@ class RosterSnapshot(BaseModel):
         return [worker for worker in self.workers.values() if brain in worker.brains]
 
 
+class Swept(NamedTuple):
+    wait_millis: int  # until the next timer
+    reclaimed: list[str]  # the turns whose leases had lapsed
+    written_off: list[str]  # the turns that failed because their data was damaged
+
+
+@dataclass
+class Served:
+    fallback: str | None
+
+
+@dataclass
+class Sweep(Call[Swept]):
+    workers: dict[str, WorkerCard]
+    brains: dict[str, Served]
+    leaving: bool
+
+
 class Roster:
     def __init__(self, link: Link) -> None:
         self._link = link
 
     async def read(self) -> RosterSnapshot:
         stored = await self._link.send("GET", self._link.keys.roster)
-        roster = RosterSnapshot.model_validate_json(stored or "{}")
+        roster = parse_record(RosterSnapshot, stored) or RosterSnapshot()
         roster.now = int(await self._link.now() * 1000)
         oldest = roster.now - self._link.settings.workers.lease_seconds * 1000
         roster.workers = {id: worker for id, worker in roster.workers.items() if worker.seen_at >= oldest}
@@ -65,17 +84,10 @@ class Roster:
                 brain.cooldown = None
         return roster
 
-    async def sweep(self, workers: Mapping[str, WorkerCard], *, leaving: bool = False) -> tuple[float, list[str]]:
-        """Signs the workers in and fires what is due. Returns the seconds to the next timer, and reclaimed turns."""
-        wait, reclaimed = await self._link.run(
-            "sweep",
-            workers=workers,
-            brains={
-                name: present(fallback=self.fallback_of(name)) for worker in workers.values() for name in worker.brains
-            },
-            leaving=leaving,
-        )
-        return wait / 1000, [turn.decode() for turn in reclaimed]
+    async def sweep(self, workers: dict[str, WorkerCard], *, leaving: bool = False) -> Swept:
+        """Signs the workers in, and fires the timers that are due."""
+        brains = {name: Served(self.fallback_of(name)) for worker in workers.values() for name in worker.brains}
+        return await self._link.run(Sweep(workers, brains, leaving))
 
     def fallback_of(self, brain: str) -> str | None:
         """In the form that scripts take."""

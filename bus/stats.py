@@ -3,27 +3,42 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from pydantic import BaseModel
 from pydantic_core import from_json
 
 from bus.inbox import Entry
-from bus.redis.link import Link
+from bus.redis.calls import Call
+from bus.redis.link import Link, parse_record
+from schemas.records import TurnRecord
 
 
-class LaneHead(BaseModel):
-    id: str
-    state: str
+class _Queue(NamedTuple):
     brain: str
-    conversation: str
-    started_at: int = 0
+    depth: int
+    since: float | None  # when its oldest turn began to wait
+    behind: bytes | None  # the record of the turn that heads that one's lane
+
+
+class _Counted(NamedTuple):
+    now: int
+    inbox_depth: int
+    first_entry: str | None
+    dead_letters: int
+    counters: list[str]  # names and totals in turn
+    queues: list[_Queue]
+
+
+@dataclass
+class ReadStats(Call[_Counted]):
+    brains: list[str]  # besides those on the roster
 
 
 @dataclass(frozen=True, slots=True)
 class Backlog:
     depth: int
     oldest_wait_seconds: float
-    behind: LaneHead | None = None  # what the oldest turn waits for, unless it heads its lane itself
+    behind: TurnRecord | None = None  # what the oldest turn waits for, unless it heads its lane itself
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,20 +81,19 @@ class Stats:
 
     async def read(self, brains: Collection[str] = ()) -> Reading:
         """With the queues of these brains, and of all that have ever had a worker."""
-        now, inbox, first, dead, counters, queues = await self._link.run("stats", brains=list(brains))
+        now, inbox, first, dead, counters, queues = await self._link.run(ReadStats(list(brains)))
 
         def waited(since: float | None) -> float:
             return max(now - since, 0) / 1000 if since else 0
 
         backlogs = {
-            name.decode(): Backlog(depth, waited(since and float(since)), head and LaneHead.model_validate_json(head))
+            name: Backlog(depth, waited(since), parse_record(TurnRecord, head))
             for name, depth, since, head in sorted(queues)
         }
         totals = {
-            tuple(field.decode().split(":")): int(total)
-            for field, total in zip(counters[::2], counters[1::2], strict=True)
+            tuple(field.split(":")): int(total) for field, total in zip(counters[::2], counters[1::2], strict=True)
         }
-        inbox_backlog = Backlog(inbox, waited(first and Entry(first.decode(), None).queued_at))
+        inbox_backlog = Backlog(inbox, waited(Entry(first, None).queued_at if first else None))
         return Reading(now, inbox_backlog, backlogs, dead, totals)
 
     async def samples(self, minutes: int) -> list[Sample]:

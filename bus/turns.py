@@ -1,16 +1,47 @@
 """Turns as their listeners and operators meet them: look, cancel, list."""
 
 from collections.abc import AsyncIterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from time import monotonic
+from typing import Annotated, NamedTuple
 
+from pydantic import BeforeValidator
 from pydantic_core import to_json
 
 from bus.conversations import Conversations
 from bus.redis.bell import Bell
-from bus.redis.link import Link
-from schemas.records import Conversation, Row, TurnRecord, TurnView
+from bus.redis.calls import Call, Flag
+from bus.redis.link import Link, parse_record
+from schemas.records import Conversation, Row, TurnRecord, TurnState, TurnView
 from schemas.refusals import Refusal
+
+_State = Annotated[TurnState, BeforeValidator(lambda state: state.decode())]
+
+
+class _Seen(NamedTuple):
+    epoch: bytes
+    quiet: Flag
+    turn: bytes
+    conversation: bytes | None
+    reply: bytes | None  # its assistant row, if there are no events to give
+
+
+@dataclass
+class Look(Call[tuple[list[bytes], _Seen | None] | None]):
+    """Answers the events and, unless there are some and the epoch stands, all else. None if the turn is gone."""
+
+    turn: str
+    after: int
+    most: int
+    epoch: bytes | None  # at which the caller last judged who may see it
+
+
+@dataclass
+class Cancel(Call[_State | None]):
+    """Answers the state that the turn was in."""
+
+    turn: str
+    refusal: Refusal | None = None  # ends it with this instead, and only if it is still in the inbox
 
 
 @dataclass(slots=True)
@@ -40,14 +71,14 @@ class Turns:
         self, turn_id: str, *, after: int = 0, most: int = 0, epoch: bytes | None = None
     ) -> tuple[list[bytes], Snapshot | None]:
         """Events as "<name> <JSON>", and a snapshot unless there are events and `epoch` stands. Neither: it is gone."""
-        found = await self._link.run("look", turn=turn_id, after=after, most=most, epoch=epoch)
-        if not found:
+        found = await self._link.run(Look(turn_id, after, most, epoch))
+        events, seen = found or ([], None)
+        if not seen:
+            return events, None
+        if not (turn := parse_record(TurnRecord, seen.turn)):
             return [], None
-        if len(found) == 1:
-            return found[0], None
-        events, now, quiet, turn, conversation, reply = found
-        record = TurnRecord.model_validate_json(turn)
-        return events, Snapshot(now, bool(quiet), record, self._conversations.parse(conversation), reply)
+        conversation = self._conversations.parse(turn.conversation, seen.conversation)
+        return events, Snapshot(seen.epoch, seen.quiet, turn, conversation, seen.reply)
 
     async def get(self, turn_id: str) -> Snapshot | None:
         return (await self.look(turn_id))[1]
@@ -62,14 +93,13 @@ class Turns:
                 return snapshot.turn.refusal if snapshot else None
             await self._bell.wait(turn_id, rung, deadline - monotonic())
 
-    async def cancel(self, turn_id: str) -> str | None:
+    async def cancel(self, turn_id: str) -> TurnState | None:
         """The state that the turn was in. A running turn ends a moment later, when its worker hears."""
-        state = await self._link.run("cancel", turn=turn_id)
-        return state.decode() if state else None
+        return await self._link.run(Cancel(turn_id))
 
     async def withdraw(self, turn_id: str, refusal: Refusal) -> None:
         """Takes a turn back out of the inbox, unless it has its verdict by now."""
-        await self._link.run("cancel", turn=turn_id, refusal=asdict(refusal))
+        await self._link.run(Cancel(turn_id, refusal))
 
     async def in_lane(self, conversation_id: str) -> list[TurnRecord]:
         return await self._records(await self._link.send("LRANGE", self._link.keys.lane + conversation_id, 0, -1))
@@ -92,5 +122,5 @@ class Turns:
 
     async def _records(self, ids: list[bytes]) -> list[TurnRecord]:
         stored = await self._link.send("MGET", *(self._link.keys.turn + id.decode() for id in ids)) if ids else []
-        turns = (TurnRecord.model_validate_json(turn) for turn in stored if turn)
-        return [turn for turn in turns if not turn.ended]
+        turns = (parse_record(TurnRecord, turn) for turn in stored)
+        return [turn for turn in turns if turn and not turn.ended]

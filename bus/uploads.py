@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from bus.redis.link import Link
+from bus.redis.link import Link, parse_record
 from bus.redis.scripts import millis
 from schemas.records import Upload
 
@@ -20,8 +20,8 @@ class Uploads:
 
     async def records(self, ids: Collection[str]) -> dict[str, Upload]:
         stored = await self._link.send("MGET", *(self._keys.upload + id for id in ids)) if ids else []
-        uploads = (Upload.model_validate_json(record) for record in stored if record)
-        return {upload.id: upload for upload in uploads}
+        uploads = (parse_record(Upload, record) for record in stored)
+        return {upload.id: upload for upload in uploads if upload}
 
     async def data(self, upload_id: str) -> bytes | None:
         data: bytes | None = await self._link.bulk.send("GET", self._keys.blob + upload_id)

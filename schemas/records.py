@@ -14,13 +14,16 @@ class Usage(BaseModel):
     output_tokens: int | None = None
 
 
-class Row(BaseModel):
-    """A stored message. Fields that do not apply are left out."""
-
+class _Stamp(BaseModel):
     id: str
+    created_at: str
+
+
+class NewRow(BaseModel):
+    """A row before the script that stores it has given it an id and a time."""
+
     role: Literal["user", "assistant", "report", "doorway"]
     text: str
-    created_at: str
     parent_id: str | None = None
     turn_id: str | None = None
     source: str | None = None
@@ -36,6 +39,13 @@ class Row(BaseModel):
     key: str | None = None
     conversation_id: str | None = None
 
+    def encode(self) -> bytes:
+        return self.__pydantic_serializer__.to_json(self, exclude_none=True)
+
+
+class Row(NewRow, _Stamp):
+    """A stored message. Fields that do not apply are left out."""
+
 
 class Conversation(BaseModel):
     id: str
@@ -48,6 +58,32 @@ class Conversation(BaseModel):
     screen_safe: bool = False
     created_at: str | None = None
     updated_at: str | None = None
+
+
+class ConversationRecord(BaseModel):
+    """A conversation as Redis holds it. Scripts use no other field."""
+
+    id: str
+    owner_user_id: str | None = None  # the room has none, nor a soul: they come from the settings
+    soul_id: str | None = None
+    client_id: str | None = None
+    origin_surface: str | None = None
+    title: str | None = None
+    private: bool = False
+    screen_safe: bool = False
+    created_at: str | None = None
+    updated_at: str | None = None
+
+    first_row: int = 1
+    last_row: int = 0
+    weight: int = 0  # of all its pairs
+    last_reply: int | None = None  # the number of its latest assistant row
+    last_answered: str | None = None  # the turn that stored that row, unless it was imported
+    last_turn: str | None = None  # the latest to be admitted; each names the one before it
+
+    @property
+    def row_numbers(self) -> range:
+        return range(self.first_row, self.last_row + 1)
 
 
 class Problem(BaseModel):
@@ -66,19 +102,50 @@ class TurnView(BaseModel):
 
 
 class TurnRecord(BaseModel):
-    """A turn as the bus tracks it. It holds none of the turn's words."""
+    """A turn as Redis holds it, with none of its words. Scripts use no other field. Times are in milliseconds.
+
+    Under the id of a resend stands only an `alias`, the id of the first turn, which scripts follow.
+    """
 
     id: str
     state: TurnState
     sender: str
-    brain: str
+    brain: str  # the one that has it now
     queued_at: int
+
+    # While it is queued.
+    entry: str | None = None  # its place in the inbox
+    letter: str | None = None  # the dead letter that it retries
+
+    # From its verdict.
     viewer: str | None = None
+    soul: str = ""
     conversation: str | None = None
+    origin: str | None = None
     automated: bool = False
+    private: bool = False
+    report: str | None = None  # the source under which its outcome is reported
+    digest: str | None = None  # of its external request id
+    request: str | None = None  # a digest of that id and its scope, by which a resend finds it
+    fingerprint: str | None = None  # a digest of its body, which a resend must match
+    fallback: str | None = None  # the brains that are left to try, with spaces between them
+    previous: str | None = None  # the turn that its conversation admitted before it
+    admitted_at: int | None = None
+    waiting_since: int | None = None
+
+    # From its claim.
+    token: str | None = None  # of its lease
+    started_at: int | None = None
+    spoke: bool = False  # its first text has been timed
+    cancel: bool = False  # asked for while it runs
+    crashes: int = 0
+
+    # Once it has ended. Most of the above is then dropped.
+    reply: int | None = None  # the number of its assistant row
     error: Problem | None = None
-    status: int | None = None
+    status: int | None = None  # of its refusal
     last_event: int = 0
+    ended_at: int | None = None  # only if it reports
 
     @property
     def ended(self) -> bool:

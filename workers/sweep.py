@@ -25,10 +25,12 @@ class Sweep:
     async def beat(self, *, leaving: bool = False) -> float:
         """Returns the seconds until the next beat."""
         cards = {id: worker.card() for id, worker in self._workers.items()}
-        next_timer, reclaimed = await self._bus.roster.sweep(cards, leaving=leaving)
-        for turn_id in reclaimed:
+        swept = await self._bus.roster.sweep(cards, leaving=leaving)
+        for turn_id in swept.reclaimed:
             log.warning("lease lapsed", turn=turn_id)
-        return min(next_timer, self._bus.settings.workers.lease_seconds / 3)
+        for turn_id in swept.written_off:
+            log.error("turn written off", turn=turn_id)
+        return min(swept.wait_millis / 1000, self._bus.settings.workers.lease_seconds / 3)
 
     async def run(self) -> None:
         # Being the one call that never rests, this is also what reports an outage: once, and then its length.

@@ -1,18 +1,33 @@
 -- Record the verdicts on the entries that head the inbox, and delete those entries.
--- Call     epoch (at which the facts were read), verdicts (in inbox order), brains (name -> fallback, advice)
--- Returns  for each verdict "admitted" | "resent" | "id_in_use" | "invalid" | a refusal's code;
---          or nil, having written nothing, if the facts changed or another worker came first
 -- include admit_turn admit_report
 
 local function admit_invalid(verdict)
-  local about = verdict.invalid
-  bury(about, nil, now() + settings.turn_millis)
+  local code, detail = "invalid_envelope", verdict.invalid
+  bury({ id = verdict.letter, code = code, detail = detail }, nil, now() + settings.turn_millis)
   if verdict.claimed_id then
     -- Someone may be waiting on this id.
     local owned, reserved = owns_id(verdict.claimed_id, verdict.entry)
-    if owned and reserved then finish(reserved, "refused", { status = 422, code = about.code, detail = about.detail }) end
+    if owned and reserved then refuse(reserved, refusal(422, code, detail)) end
   end
   return "invalid"
+end
+
+local function record(verdict, brains)
+  if verdict.invalid then return admit_invalid(verdict) end
+  if verdict.turn then return admit_turn(verdict, brains) end
+  return admit_report(verdict)
+end
+
+-- An entry whose verdict cannot be recorded must still leave the inbox, or it would hold up all the rest.
+local function record_or_refuse(verdict, brains)
+  local turn_id = verdict.turn and verdict.turn.id
+  local ok, result = attempt(function() return record(verdict, brains) end, turn_id)
+  if ok then return result end
+  attempt(function()
+    if turn_id then return refuse_damaged(verdict) end
+    refuse_report(verdict, refusal(500, DAMAGED.code, "Redis holds damaged data for the room. The log says where."))
+  end, turn_id)
+  return DAMAGED.code
 end
 
 return each(function(call)
@@ -23,14 +38,7 @@ return each(function(call)
   even_when_full()
   local results, entries = {}, {}
   for i, verdict in ipairs(call.verdicts) do
-    entries[i] = verdict.entry
-    if verdict.invalid then
-      results[i] = admit_invalid(verdict)
-    elseif verdict.turn then
-      results[i] = admit_turn(verdict, call.brains)
-    else
-      results[i] = admit_report(verdict)
-    end
+    entries[i], results[i] = verdict.entry, record_or_refuse(verdict, call.brains)
   end
   call_with_many("XDEL", key.inbox, entries)
   return results

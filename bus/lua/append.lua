@@ -1,13 +1,7 @@
 -- Add a running turn's next events. Sending the same ones twice adds nothing.
--- Call     turn, token, position (how many events came before), events, speaks (whether any is text)
--- Returns  "held" | "cancelled" (written, but the worker should stop) | "lost"
 -- include turns
 
-even_when_full()
-
-return each(function(call)
-  local turn = leased_turn(call)
-  if not turn then return "lost" end
+return each_leased(function(turn, call)
   local length = redis.call("LLEN", key.events .. turn.id)
   if length < call.position then return "lost" end -- Redis lost earlier events, so the reply must start again
   if length == call.position then

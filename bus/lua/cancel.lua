@@ -1,6 +1,4 @@
 -- Cancel a turn. A running one is only flagged, since its worker may have text to store.
--- Call     turn; or, to withdraw it only if it is still in the inbox, also the `refusal` that it ends with
--- Returns  the state that the turn was in, or nil
 -- include finish
 
 even_when_full()
@@ -18,7 +16,7 @@ return each(function(call)
   elseif turn.state == "running" then
     turn.cancel = true
     save_turn(turn)
-    ring(key.work_bell, "!")
+    ring(key.work_bell, constants.cancels)
   end
   return turn.state
 end)

@@ -1,72 +1,57 @@
--- Lease ready turns of one brain to a worker, each with the history that its prompt may use.
--- Call     brain, token, slots, automated (how many of the slots automated turns get first),
---          suspect (whether it may take one), history (a weight)
--- Returns  {turns, whether it stopped at a limit, how many suspects wait}, each turn as
---          {record, envelope, events so far, is a suspect, conversation is titled, history rows, reports}.
---          Rows are passed on as they are: Lua hashes every byte of each string that it makes.
--- include conversations finish
+-- Lease ready turns of one brain to a worker. What it returns is passed on unread: the worker parses it.
+-- include finish
 
--- The window's start moves a quarter of the budget at a time, so that most prompts begin as the last one did.
-local function recent_rows(conversation, budget)
-  if not conversation.last_reply then return {} end
-  local step = math.ceil(budget / 4)
-  local start = math.ceil((conversation.weight - budget) / step) * step
-  local numbers = {}
-  for _, user_row in ipairs(redis.call("ZRANGEBYSCORE", key.pairs .. conversation.id, start, "+inf")) do
-    numbers[#numbers + 1] = user_row
-    numbers[#numbers + 1] = integer(user_row + 1)
-  end
-  if #numbers == 0 then numbers = { conversation.last_reply - 1, conversation.last_reply } end
-  return redis.call("HMGET", key.rows .. conversation.id, unpack(numbers))
-end
-
-local function lease(turn, call)
+local function lease(turn, token)
   stop_waiting(turn)
   set_timer("lease", turn.id, now() + settings.lease_millis)
   local position = turn.started_at and redis.call("LLEN", key.events .. turn.id)
     or emit(turn, "started", '{"turn_id":"' .. turn.id .. '","brain":"' .. turn.brain .. '"}')
-  turn.state, turn.token, turn.started_at = "running", call.token, now()
+  turn.state, turn.token, turn.started_at = "running", token, now()
   local record = cjson.encode(turn)
   redis.call("SET", key.turn .. turn.id, record)
 
-  local conversation = load_conversation(turn.conversation)
-  local is_room = conversation.id == ROOM
-  return {
-    record, redis.call("GET", key.envelope .. turn.id), position, is_suspect(turn), is_room or conversation.title ~= nil,
-    recent_rows(conversation, call.history), is_room and redis.call("LRANGE", key.reports, 0, -1) or {},
-  }
+  local stored = redis.call("MGET", key.envelope .. turn.id, key.conversation .. turn.conversation)
+  local reports = turn.conversation == ROOM and redis.call("LRANGE", key.reports, 0, -1) or {}
+  return { turn.id, record, stored[1], stored[2], position, reports }
+end
+
+local function lease_if_due(turn, token)
+  if turn.state ~= "admitted" then return nil end -- it was written off
+  if not is_stale(turn) then return lease(turn, token) end
+  stop_waiting(turn)
+  turn.state = "running" -- as far as its ready queue goes, which it has left
+  expire(turn)
 end
 
 even_when_full()
 
 return each(function(call)
   local claimed, size = {}, 0
-  local function is_full() return #claimed == call.slots or size >= settings.batch_bytes end
+  local function is_full() return #claimed == call.slots or size >= constants.batch_bytes end
+  local function try(turn) return lease_if_due(turn, call.token) end
 
   local function take(queue, most)
     if most <= 0 or is_full() then return end
     local ready = key.ready .. call.brain .. ":" .. queue
-    local ids = redis.call("LPOP", ready, math.min(most, call.slots - #claimed)) or {}
-    for i, id in ipairs(ids) do
+    local _, ids = attempt(function() return redis.call("LPOP", ready, math.min(most, call.slots - #claimed)) end)
+    for i, id in ipairs(ids or {}) do
       if is_full() then
         for last = #ids, i, -1 do redis.call("LPUSH", ready, ids[last]) end
         return
       end
-      local turn = load_turn(id)
-      if is_stale(turn) then
-        turn.popped = true
-        expire(turn)
-        ring(key.work_bell, call.brain) -- its slot is still free
+      local leased = with_turn(id, try)
+      if leased then
+        claimed[#claimed + 1], size = leased, size + size_of(leased)
       else
-        claimed[#claimed + 1] = lease(turn, call)
-        size = size + size_of(claimed[#claimed])
+        ring(key.work_bell, call.brain) -- its slot is still free
       end
     end
   end
 
+  local suspects = redis.call("LLEN", key.ready .. call.brain .. ":suspects")
   take("suspects", call.suspect and 1 or 0)
   take("automated", call.automated)
   take("people", call.slots)
   take("automated", call.slots)
-  return { claimed, is_full(), redis.call("LLEN", key.ready .. call.brain .. ":suspects") }
+  return { claimed, is_full(), suspects > (call.suspect and 1 or 0) }
 end)

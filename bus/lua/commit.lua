@@ -1,7 +1,4 @@
 -- Store a turn whole: its user row, its reply and its origin's doorway. Then end it.
--- Call     turn, token, state, events, speaks and (if there were appends) position, user, reply, doorway (rows as
---          JSON), weight, title, line (for its report), attachments, input_tokens, output_tokens
--- Returns  "stored" | "lost"
 -- include conversations uploads finish
 
 local function leave_doorway(turn, call, room_message_id)
@@ -21,14 +18,13 @@ local function end_cooldown(name)
   end
 end
 
-even_when_full()
-
-return each(function(call)
-  local turn = leased_turn(call)
-  if not turn then return "lost" end
+return each_leased(function(turn, call)
   if call.position and redis.call("LLEN", key.events .. turn.id) ~= call.position then return "lost" end
-
   local conversation = load_conversation(turn.conversation)
+  call_with_many("RPUSH", key.events .. turn.id, call.events)
+  for _, id in ipairs(call.attachments or {}) do keep_upload(id, conversation.id) end
+
+  -- Rows count only once the record that numbers them is saved, so a fault before that stores none.
   local parent = conversation.last_reply and row_id(conversation, conversation.last_reply)
   local user_number, user = next_row(conversation, call.user, "parent_id", parent)
   local user_id = row_id(conversation, user_number)
@@ -36,16 +32,14 @@ return each(function(call)
   redis.call("HSET", key.rows .. conversation.id, user_number, user, reply_number, reply)
   index_pair(conversation, user_number, call.weight)
   if turn.digest then index_rows(conversation, turn.digest, user_number .. " " .. reply_number) end
-  conversation.title = conversation.title or call.title
+  conversation.title, conversation.last_answered = conversation.title or call.title, turn.id
   touch_conversation(conversation)
-  if turn.origin then leave_doorway(turn, call, user_id) end
-  for _, id in ipairs(call.attachments or {}) do keep_upload(id, conversation.id) end
+  if turn.origin then attempt(function() leave_doorway(turn, call, user_id) end, turn.id) end
 
-  call_with_many("RPUSH", key.events .. turn.id, call.events)
   note_first_text(turn, call)
   if call.input_tokens then count("tokens", "input", turn.brain, call.input_tokens) end
   if call.output_tokens then count("tokens", "output", turn.brain, call.output_tokens) end
   if call.state == "done" then end_cooldown(turn.brain) end
   finish(turn, call.state, { row = reply, number = reply_number, line = call.line })
-  return "stored"
+  return call.state
 end)

@@ -1,5 +1,4 @@
 -- Mark a brain as failing. Until it answers again or the time is up, turns that have a fallback go there instead.
--- Call     brain, reason, millis
 -- include roster
 
 even_when_full()

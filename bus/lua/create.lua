@@ -1,6 +1,4 @@
 -- Make a conversation, unless one holds its client id.
--- Call     conversation, watched (whether its maker is at the owner's screen)
--- Returns  {the holder of the client id, quiet}
 -- include conversations
 
 return each(function(call)

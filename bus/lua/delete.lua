@@ -1,5 +1,4 @@
 -- Delete a conversation and cancel its turns. The room is emptied instead.
--- Call     id
 -- include erase
 
 even_when_full()

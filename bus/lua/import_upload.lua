@@ -1,6 +1,4 @@
 -- Give a stored upload to the imported conversation whose rows attach it, for good.
--- Call     upload, conversation
--- Returns  1, or nil if either has been deleted meanwhile
 -- include uploads
 
 return each(function(call)

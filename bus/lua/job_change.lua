@@ -1,7 +1,5 @@
 -- Replace a job's record if it is still as it was read, and in the same step put its turn or report in the inbox.
 -- A job has one run at a time, so it adds no more than one entry to a backlog: admission applies the limits.
--- Call     name, before, after, keep_seconds, begins (a run), wake; envelope; for a turn, its first record as `turn`
--- Returns  1, or nil if another change came first
 -- include turns
 
 return each(function(call)
@@ -12,7 +10,7 @@ return each(function(call)
 
   local entry = call.envelope and redis.call("XADD", key.inbox, "*", "message", call.envelope)
   if call.turn then
-    call.turn.state, call.turn.entry, call.turn.queued_at = "queued", entry, now()
+    call.turn.entry, call.turn.queued_at = entry, now()
     save_turn(call.turn)
   end
   if call.wake then ring(key.work_bell, call.wake) end

@@ -1,6 +1,4 @@
 -- Read the scheduled jobs, all at one moment.
--- Call     names
--- Returns  {the time, for each name {its record, the turn that its run waits for}, the ids in arq's queue}
 
 return each(function(call)
   local names, jobs = {}, {}

@@ -1,6 +1,4 @@
 -- Count a try at a PIN before it is checked, so that tries made at once, or on several doors, all count.
--- Call     person (a digest), free (tries before the lockout), first_millis, most_millis
--- Returns  the milliseconds of lockout left; 0 lets this try go ahead
 
 even_when_full()
 

@@ -1,7 +1,4 @@
 -- Read a turn's events after a position, with what it takes to judge who may see them.
--- Call     turn, after, most, epoch (at which the caller last judged)
--- Returns  {events} while there are events and the epoch stands; nil if the turn is gone; else
---          {events, epoch, quiet, turn, conversation, the reply's row if there are no events}
 -- include turns
 
 local epoch, quiet = unpack(redis.call("MGET", key.epoch, key.quiet))
@@ -15,7 +12,7 @@ end
 return each(function(call)
   if call.epoch == epoch then
     local events = events_of(call.turn, call)
-    if #events > 0 then return { events } end
+    if #events > 0 then return { events, false } end
   end
   local turn, json = resolve_turn(call.turn)
   if not turn then return nil end
@@ -25,5 +22,5 @@ return each(function(call)
     reply = redis.call("HGET", key.rows .. turn.conversation, turn.reply)
     if not reply then return nil end -- its rows were erased, and its record is about to be
   end
-  return { events, epoch, quiet, json, conversation or false, reply }
+  return { events, { epoch, quiet, json, conversation or false, reply } }
 end)

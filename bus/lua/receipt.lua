@@ -1,6 +1,4 @@
 -- Collect a report's verdict.
--- Call     id
--- Returns  {the receipt, its row if it has one}, or nil if there is no verdict yet
 
 return each(function(call)
   local json = redis.call("GETDEL", key.receipt .. call.id)

@@ -1,6 +1,4 @@
 -- Put an envelope in the inbox. A full Redis refuses this, and so takes no new work.
--- Call     envelope; for a turn, its first record as `turn`, which for a retry names its dead `letter`
--- Returns  "queued" | "known" (the id is in use) | "full"
 -- include roster turns
 
 local backlog = redis.call("XLEN", key.inbox) + waiting_in_all()
@@ -17,7 +15,7 @@ return each(function(call)
   local entry = redis.call("XADD", key.inbox, "*", "message", call.envelope)
   backlog = backlog + 1
   if turn then
-    turn.state, turn.entry, turn.queued_at = "queued", entry, now()
+    turn.entry, turn.queued_at = entry, now()
     save_turn(turn)
   end
   return "queued"

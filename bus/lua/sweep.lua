@@ -1,7 +1,7 @@
--- A process's heartbeat, and the timers that have come due: leases, waits, private expiry and erasures.
--- Call     workers (id -> what it is), brains (name -> fallback), leaving
--- Returns  {milliseconds until the next timer, the ids of the turns taken from their workers}
--- include erase review
+-- A process's heartbeat, and the timers that have come due: leases, waits, private expiry, erasures and damage.
+-- include erase review write_off
+
+local SUSPECT_STRIKES = 3
 
 local function sign_in(call)
   local workers, brains = roster().workers, roster().brains
@@ -29,11 +29,10 @@ local function in_grace()
 end
 
 local function reclaim(turn)
-  if not turn or turn.state ~= "running" then return end -- only if Redis has lost data
-  if turn.cancel then return finish(turn, "cancelled", CANCELLED) end
+  if turn.state ~= "running" or end_if_cancelled(turn) then return end
   turn.crashes = (turn.crashes or 0) + 1
   -- A suspect runs with no other suspect in its process, so these crashes are the ones that point at it.
-  if turn.crashes >= settings.suspect_crashes + settings.suspect_strikes then
+  if turn.crashes >= constants.suspect_crashes + SUSPECT_STRIKES then
     local detail = "Workers died " .. turn.crashes .. " times while running this turn"
     return finish(turn, "failed", { code = "worker_crashed", detail = detail })
   end
@@ -43,8 +42,9 @@ end
 
 local function expire_private(id)
   local conversation = load_conversation(id)
+  if not (conversation and conversation.private) then return end
   -- One with open turns is in use, and the last of them sets its timer again.
-  if conversation and redis.call("EXISTS", key.lane .. id) == 0 then erase_conversation(conversation) end
+  if redis.call("EXISTS", key.lane .. id) == 0 then erase_conversation(conversation) end
 end
 
 local function take_sample()
@@ -60,12 +60,30 @@ local function take_sample()
   redis.call("LTRIM", key.samples, -1441, -1)
 end
 
+local function fire(timer, grace, reclaimed, written_off)
+  local kind, id, other = string.match(timer, "^(.-):(%S*) ?(.*)$")
+  if kind == "lease" and grace then
+    set_timer(kind, id, roster().grace_until)
+  elseif kind == "lease" then
+    with_turn(id, reclaim)
+    reclaimed[#reclaimed + 1] = id
+  elseif kind == "brain" then
+    review_brain(id, grace)
+  elseif kind == "private" then
+    expire_private(id)
+  elseif kind == "erase" then
+    erase_turns(id, other)
+  elseif kind == "damaged" and write_off(id, other ~= "" and other or nil) then
+    written_off[#written_off + 1] = id
+  end
+end
+
 even_when_full()
 
 return each(function(call)
   sign_in(call)
-  local grace, reclaimed = in_grace(), {}
-  take_sample()
+  local grace, reclaimed, written_off = in_grace(), {}, {}
+  attempt(take_sample)
   save_roster()
 
   local timers, wait = redis.call("ZRANGE", key.timers, 0, 99, "WITHSCORES"), settings.lease_millis
@@ -73,25 +91,13 @@ return each(function(call)
     wait = tonumber(timers[i + 1]) - now()
     if wait > 0 then break end
     redis.call("ZREM", key.timers, timers[i])
-    local kind, id = string.match(timers[i], "^(.-):(.*)$")
     -- An earlier timer of this run may have set this one anew.
     if (later.sets[key.timers] or {})[timers[i]] == nil then
-      if kind == "lease" and grace then
-        set_timer(kind, id, roster().grace_until)
-      elseif kind == "lease" then
-        reclaim((load_turn(id)))
-        reclaimed[#reclaimed + 1] = id
-      elseif kind == "brain" then
-        review_brain(id, grace)
-      elseif kind == "private" then
-        expire_private(id)
-      elseif kind == "erase" then
-        erase_turns(string.match(id, "(%S+) (%S+)"))
-      end
+      attempt(function() fire(timers[i], grace, reclaimed, written_off) end)
     end
   end
   for _, due in pairs(later.sets[key.timers] or {}) do
     if due then wait = math.min(wait, due - now()) end
   end
-  return { math.max(wait, 0), reclaimed }
+  return { math.max(wait, 0), reclaimed, written_off }
 end)

@@ -10,7 +10,6 @@ from redis.exceptions import RedisError
 from bus.redis.link import ANSWER_SECONDS, Link
 
 EVERYONE = "*"
-CANCELS = "!"  # on the work bell: some running turn was cancelled
 PING_SECONDS = 10
 
 

@@ -7,6 +7,8 @@ class Keys:
         prefix = self.prefix = f"chiefbus:{{{household}}}:"
 
         self.format = prefix + "format"  # the version of the stored data
+        self.migrated = prefix + "migrated"  # set of the steps of migration that are done
+        self.migrating = prefix + "migrating"  # hash: a step that has begun -> how far it got
         self.epoch = prefix + "epoch"  # bumped whenever who sees what may have changed
         self.quiet = prefix + "quiet"  # exists in Quiet Mode
         self.roster = prefix + "roster"  # JSON: the workers, and the brains they serve
@@ -26,6 +28,8 @@ class Keys:
 
         self.conversation = prefix + "conversation:"  # JSON record
         self.conversations = prefix + "conversations"  # sorted set of all but the private ones, by last change
+        self.conversations_of = prefix + "conversations-of:"  # the same, of one person
+        self.screen_safe = prefix + "screen-safe"  # the same, of those that Quiet Mode does not hide
         self.client = prefix + "client:"  # client id -> conversation id
         self.rows = prefix + "rows:"  # hash: row number -> JSON
         self.pairs = prefix + "pairs:"  # sorted set of user row numbers, by the weight of the pairs before

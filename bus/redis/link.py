@@ -2,21 +2,27 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
+import structlog
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 from redis.asyncio import ConnectionPool
 
+from bus.redis.calls import Call, Result, codec_of
 from bus.redis.keys import Keys
-from bus.redis.pipeline import Pending, TickPipeline
-from bus.redis.scripts import Script, assemble
+from bus.redis.pipeline import BoundScript, TickPipeline
+from bus.redis.scripts import assemble, settings_for
 from schemas.settings import Settings
 
+Model = TypeVar("Model", bound=BaseModel)
 Pools = Callable[[], ConnectionPool]
 
 ANSWER_SECONDS = 2.5
 SLOW_ANSWER_SECONDS = 20
-LARGE_CALL_BYTES = 256 * 1024
+LARGE_BYTES = 256 * 1024
+
+log = structlog.get_logger()
 
 
 def pools_at(url: str) -> Pools:
@@ -41,23 +47,28 @@ class Link:
         self.pools = pools
         self._pool = pools()
         self._pipelines: list[TickPipeline] = []
-        self._scripts: dict[str, Script] = {}
+        self._scripts: dict[str, BoundScript] = {}
         self._quick = self.pipeline(ANSWER_SECONDS)
         self.send = self._quick.send
         self.bulk = self.pipeline(SLOW_ANSWER_SECONDS)  # for large values, which would hold up every turn
 
     def pipeline(self, timeout: float) -> TickPipeline:
         """One more connection, opened at its first use and closed with the link."""
-        pipeline = TickPipeline(self._pool.make_connection(), self.keys.inbox, timeout)  # type: ignore[no-untyped-call]
+        pipeline = TickPipeline(self._pool.make_connection(), timeout)  # type: ignore[no-untyped-call]
         self._pipelines.append(pipeline)
         return pipeline
 
-    def run(self, name: str, /, via: TickPipeline | None = None, **call: Any) -> Pending:
-        """Calls `lua/<name>.lua`."""
-        if not (script := self._scripts.get(name)):
-            script = self._scripts[name] = assemble(name, self.keys, self.settings)
-        argument = to_json(present(**call))
-        return (via or (self.bulk if len(argument) > LARGE_CALL_BYTES else self._quick)).call(script, argument)
+    def pipeline_for(self, size: int) -> TickPipeline:
+        """For a call or an answer of so many bytes."""
+        return self.bulk if size > LARGE_BYTES else self._quick
+
+    async def run(self, call: Call[Result], via: TickPipeline | None = None) -> Result:
+        kind: type = type(call)
+        codec = codec_of(kind)
+        argument, script = codec.encode(call), self._scripts.get(codec.script) or self._bind(codec.script)
+        answer = await (via or self.pipeline_for(len(argument))).call(script, argument)
+        result: Result = codec.result.validator.validate_python(answer)
+        return result
 
     async def now(self) -> float:
         """Redis's clock, in seconds. No other clock is trusted."""
@@ -68,10 +79,21 @@ class Link:
         for pipeline in self._pipelines:
             await pipeline.close()
 
+    def _bind(self, name: str) -> BoundScript:
+        script = assemble(name)
+        # The one key that it declares takes it to the household's hash slot.
+        arguments = (1, self.keys.inbox, self.keys.prefix, settings_for(script, self.settings))
+        bound = self._scripts[name] = BoundScript(script, arguments)
+        return bound
 
-def present(**fields: Any) -> dict[str, Any]:
-    """The fields that are not None, since Lua would take a JSON null for true."""
-    return {name: value for name, value in fields.items() if value is not None}
+
+def parse_record(model: type[Model], stored: bytes | None) -> Model | None:
+    """A record that does not parse is as good as missing, so that it stops nobody who meets it among others."""
+    try:
+        return model.model_validate_json(stored) if stored else None
+    except ValidationError:
+        log.error("damaged record", kind=model.__name__)
+        return None
 
 
 def digest(*parts: Any) -> str:

@@ -12,10 +12,11 @@ from time import monotonic
 from typing import Any
 
 import hiredis
+import structlog
 from redis import exceptions
 from redis.asyncio.connection import AbstractConnection
 
-from bus.errors import BusAccessError, BusError, BusFullError, BusUnavailableError
+from bus.errors import BusAccessError, BusError, BusFullError, BusUnavailableError, DataError
 from bus.redis.scripts import BATCH_BYTES, Script
 
 CALLS_PER_RUN = 256  # bounds how long one run holds Redis
@@ -24,52 +25,74 @@ IDLE_SECONDS = 0.1
 Argument = bytes | str | int | float
 Pending = asyncio.Future[Any]
 
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class BoundScript:
+    """A script, with the arguments that come before one household's calls."""
+
+    script: Script
+    arguments: tuple[Argument, ...]
+
 
 @dataclass(slots=True)
 class _Ask:
     """A command, or one call to a script."""
 
-    script: Script | None
+    script: BoundScript | None
     arguments: tuple[Argument, ...]
     size: int
-    reply: Pending
+    answer: Pending
 
 
 @dataclass(slots=True)
 class _Request:
     command: list[Argument]
     asks: list[_Ask]
-    script: Script | None = None
+    script: BoundScript | None = None
 
-    def answer(self, result: Any) -> list[_Ask]:
+    def settle(self, answer: Any) -> list[_Ask]:
         """Gives back the calls that a run left undone because its results were large."""
-        results = result if self.script else [result]
-        for ask, value in zip(self.asks, results, strict=False):
-            if not ask.reply.done():
-                ask.reply.set_result(value)
+        results, faults = answer if self.script else ([answer], ())
+        for text, turn_id, place in faults:
+            self._take_fault(text.decode(errors="replace"), turn_id and turn_id.decode(errors="replace"), place)
+        for ask, result in zip(self.asks, results, strict=False):
+            if not ask.answer.done():
+                ask.answer.set_result(result)
         return self.asks[len(results) :]
 
+    def refuse(self, error: exceptions.ResponseError) -> None:
+        _fail(self.asks, error, self.script.script if self.script else None)
 
-def _fail(asks: Iterable[_Ask], cause: Exception) -> None:
+    def _take_fault(self, text: str, turn_id: str | None, place: int | None) -> None:
+        assert self.script
+        script, cause = self.script.script, exceptions.ResponseError(text)
+        if isinstance(error := _translate(cause, script), DataError) or place is None:
+            log.error("script failed", script=script.name, reason=str(error), **({"turn": turn_id} if turn_id else {}))
+        if place is not None:
+            _fail([self.asks[place]], cause, script)
+
+
+def _fail(asks: Iterable[_Ask], cause: Exception, script: Script | None = None) -> None:
     for ask in asks:
-        if not ask.reply.done():
-            ask.reply.set_exception(_translate(cause))
+        if not ask.answer.done():
+            ask.answer.set_exception(_translate(cause, script))
 
 
 class TickPipeline:
-    def __init__(self, connection: AbstractConnection, slot_key: str, timeout: float) -> None:
+    def __init__(self, connection: AbstractConnection, timeout: float) -> None:
         self._connection = connection
-        self._slot_key = slot_key
         self._timeout = timeout
         self._waiting: deque[_Ask] = deque()
         self._sender: asyncio.Task[None] | None = None
         self._last_used = 0.0
 
-    def send(self, *command: Argument) -> Pending:
-        """The command's raw reply. Only replies that are awaited one after another are ordered."""
-        return self._ask(None, command, sum(len(part) for part in command if isinstance(part, bytes)))
+    def send(self, *command: Argument, answer_bytes: int = 0) -> Pending:
+        """The command's raw answer. Only answers that are awaited one after another are ordered."""
+        return self._ask(None, command, answer_bytes + sum(len(part) for part in command if isinstance(part, bytes)))
 
-    def call(self, script: Script, argument: bytes) -> Pending:
+    def call(self, script: BoundScript, argument: bytes) -> Pending:
         return self._ask(script, (argument,), len(argument))
 
     async def close(self) -> None:
@@ -78,16 +101,16 @@ class TickPipeline:
             await asyncio.wait([sender])
         await self._connection.disconnect(nowait=True)
 
-    def _ask(self, script: Script | None, arguments: tuple[Argument, ...], size: int) -> Pending:
+    def _ask(self, script: BoundScript | None, arguments: tuple[Argument, ...], size: int) -> Pending:
         loop = asyncio.get_running_loop()
         if self._sender is None:
             self._sender = loop.create_task(self._send_all())
         self._waiting.append(ask := _Ask(script, arguments, size, loop.create_future()))
-        return ask.reply
+        return ask.answer
 
     def _take(self) -> list[_Request]:
         requests: list[_Request] = []
-        runs: dict[Script, _Request] = {}
+        runs: dict[BoundScript, _Request] = {}
         size = 0
         while self._waiting and size < BATCH_BYTES:
             ask = self._waiting.popleft()
@@ -96,7 +119,7 @@ class TickPipeline:
                 requests.append(_Request(list(ask.arguments), [ask]))
                 continue
             if not (run := runs.get(script)) or len(run.asks) == CALLS_PER_RUN:
-                run = runs[script] = _Request(["EVALSHA", script.sha, 1, self._slot_key], [], script)
+                run = runs[script] = _Request(["EVALSHA", script.script.sha, *script.arguments], [], script)
                 requests.append(run)
             run.command += ask.arguments
             run.asks.append(ask)
@@ -125,13 +148,13 @@ class TickPipeline:
         uncached = []
         for request in requests:
             try:
-                self._waiting += request.answer(await connection.read_response())
+                self._waiting += request.settle(await connection.read_response())
             except exceptions.NoScriptError:
                 assert request.script
-                request.command[:2] = "EVAL", request.script.source
+                request.command[:2] = "EVAL", request.script.script.source
                 uncached.append(request)
             except exceptions.ResponseError as error:
-                _fail(request.asks, error)
+                request.refuse(error)
         self._last_used = monotonic()
         if uncached:
             await self._exchange(uncached)
@@ -146,9 +169,10 @@ class TickPipeline:
 
 
 _PASSING_FAULTS = ("BUSY", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "READONLY", "TRYAGAIN", "UNBLOCKED")
+_REFUSALS = ("NOPERM", "ACL", "The user executing the script", "unknown command", "Unknown Redis command")
 
 
-def _translate(error: Exception) -> BusError:
+def _translate(error: Exception, script: Script | None) -> BusError:
     text = str(error)
     if isinstance(error, exceptions.AuthenticationError):
         return BusAccessError("Redis turned down the user name or password: check redis_url")
@@ -160,4 +184,8 @@ def _translate(error: Exception) -> BusError:
     if isinstance(error, exceptions.ReadOnlyError) or any(fault in text for fault in _PASSING_FAULTS):
         return BusUnavailableError(f"Redis cannot serve now: {text.split('.')[0]}")
     # An unknown command's error goes on to quote its arguments.
-    return BusError(f"Redis refused a command: {text.split(', with args')[0]}")
+    text = (script.locate(text) if script else text).split(", with args")[0]
+    is_refusal = isinstance(error, exceptions.NoPermissionError) or any(refusal in text for refusal in _REFUSALS)
+    if "WRONGTYPE" in text or (script and not is_refusal):
+        return DataError(f"A call to Redis failed: {text}")
+    return BusError(f"Redis refused a command: {text}")

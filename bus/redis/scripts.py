@@ -1,46 +1,80 @@
-"""Assembles the scripts under `lua/`: the keys, the settings, the libraries that each includes, then its own text."""
+"""Assembles the scripts under `lua/`: the keys and settings that each names, its libraries, then its own text.
+
+A script's text is the same for every household. Its first two arguments are the key prefix and the settings.
+"""
 
 import hashlib
 import json
 import re
+from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, TypeVar
 
 from bus.redis.keys import Keys
 from schemas.settings import DAY, Settings
 
+T = TypeVar("T")
+
 BATCH_BYTES = 2 * 2**20  # a batch of any kind ends with the item that takes it past this
 FIRST_TEXT_BUCKETS_MILLIS = (5, 10, 25, 50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 30_000, 60_000, 300_000)
 PROMPT_REPORTS = 20
+SUSPECT_CRASHES = 2
 
+# Rung on the work bell, and no brain's names.
+CANCELS = "!"  # some running turn was cancelled
+DELETES = ":deletes"  # some conversation's rows were deleted
+
+_CONSTANTS = {
+    "batch_bytes": BATCH_BYTES,
+    "first_text_buckets": FIRST_TEXT_BUCKETS_MILLIS,
+    "prompt_reports": PROMPT_REPORTS,
+    "suspect_crashes": SUSPECT_CRASHES,
+    "cancels": CANCELS,
+    "deletes": DELETES,
+}
 _INCLUDE = re.compile(r"^-- include (.+)$", re.MULTILINE)
+_PLACE = re.compile(r'(?:@?user_script|\[string "[^"]*"\]): ?(\d+)')  # as Redis and fakeredis write it
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Script:
-    source: bytes
-    sha: bytes
+    name: str
+    source: str
+    sha: str
+    parts: list[tuple[int, str]]  # each file, after the line of `source` on which it starts
+
+    def place(self, line: int) -> str:
+        """The file and line that a line of `source` came from."""
+        start, path = self.parts[bisect_right(self.parts, line, key=lambda part: part[0]) - 1]
+        return f"{path}:{line - start + 1}"
+
+    def locate(self, error: str) -> str:
+        return _PLACE.sub(lambda found: self.place(int(found[1])), error).replace(self.sha, f"{self.name}.lua")
 
 
-def assemble(name: str, keys: Keys, settings: Settings) -> Script:
+@cache
+def assemble(name: str) -> Script:
     texts: dict[str, str] = {}
 
     def include(path: str) -> None:
         if path not in texts:
-            text = (files("bus") / "lua" / f"{path}.lua").read_text(encoding="utf-8")
+            text = (files("bus") / "lua" / path).read_text(encoding="utf-8")
             for library in " ".join(_INCLUDE.findall(text)).split():
-                include(f"lib/{library}")
+                include(f"lib/{library}.lua")
             texts[path] = text
 
-    include("lib/base")
-    include(name)
-    body = "\n".join(texts.values())
-    source = (_table("key", vars(keys), body) + _table("settings", _constants(settings), body) + body).encode()
-    return Script(source, hashlib.sha1(source, usedforsecurity=False).hexdigest().encode())
+    include("lib/base.lua")
+    include(f"{name}.lua")
+    source, parts = _head("".join(texts.values())), [(1, "(head)")]
+    for path, text in texts.items():
+        parts.append((source.count("\n") + 1, path))
+        source += text
+    return Script(name, source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest(), parts)
 
 
-def _constants(settings: Settings) -> dict[str, Any]:
+def settings_for(script: Script, settings: Settings) -> bytes:
     limits, lifetimes, workers = settings.limits, settings.lifetimes, settings.workers
     seconds = {
         "lease": workers.lease_seconds,
@@ -53,30 +87,38 @@ def _constants(settings: Settings) -> dict[str, Any]:
         "private": lifetimes.private_seconds,
         "upload": lifetimes.upload_seconds,
     }
-    return {f"{name}_millis": millis(value) for name, value in seconds.items()} | {
-        "batch_bytes": BATCH_BYTES,
+    values: dict[str, int | str] = {f"{name}_millis": millis(value) for name, value in seconds.items()}
+    values |= {
+        "owner": settings.household.owner,
         "lane_turns": limits.lane_turns,
         "waiting_turns": limits.waiting_turns,
         "reports_per_minute": limits.reports_per_minute,
         "dead_letters": limits.dead_letters,
-        "prompt_reports": PROMPT_REPORTS,
-        "first_text_buckets": FIRST_TEXT_BUCKETS_MILLIS,
-        "suspect_crashes": 2,
-        "suspect_strikes": 3,
     }
+    return json.dumps(_named_in(script.source, "settings", values), separators=(",", ":")).encode()
 
 
 def millis(seconds: float) -> int:
     return max(round(seconds * 1000), 1)
 
 
-def _table(name: str, values: dict[str, Any], body: str) -> str:
-    # Lua builds the table on every run, so it holds only what this script names.
-    used = (f"{field} = {_literal(value)}" for field, value in values.items() if f"{name}.{field}" in body)
-    return f"local {name} = {{ {', '.join(used)} }}\n"
+def _head(body: str) -> str:
+    keys = Keys("")
+    suffixes = {name: key.removeprefix(keys.prefix) for name, key in vars(keys).items()}
+    key = (f'{name} = ARGV[1] .. "{suffix}"' for name, suffix in _named_in(body, "key", suffixes).items())
+    constants = (f"{name} = {_literal(value)}" for name, value in _named_in(body, "constants", _CONSTANTS).items())
+    return f"local key = {{ {', '.join(key)} }}\nlocal constants = {{ {', '.join(constants)} }}\n" + (
+        "local settings = cjson.decode(ARGV[2])\n" if "settings." in body else ""
+    )
+
+
+def _named_in(source: str, table: str, values: dict[str, T]) -> dict[str, T]:
+    """Lua builds its tables on every run, so each holds only what the script names."""
+    named = set(re.findall(rf"\b{table}\.(\w+)", source))
+    return {name: value for name, value in values.items() if name in named}
 
 
 def _literal(value: Any) -> str:
     if isinstance(value, tuple):
         return "{ " + ", ".join(map(_literal, value)) + " }"
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value)

@@ -63,7 +63,11 @@ def show(letter_id: Id, config: Config = None) -> None:
 
     async def command(bus: "Bus") -> dict[str, object] | None:
         letter, envelope = await bus.dead.get(letter_id), await bus.dead.envelope(letter_id)
-        return letter.model_dump() | {"envelope": envelope and json.loads(envelope.encode())} if letter else None
+        try:
+            words = envelope and json.loads(envelope)
+        except ValueError:  # which is why its turn failed
+            words = envelope and envelope.decode(errors="replace")
+        return letter.model_dump() | {"envelope": words} if letter else None
 
     if not (shown := operate(config, command)):
         fail("No dead letter has that id. See `chiefbus dead list`.")
@@ -76,6 +80,8 @@ def show(letter_id: Id, config: Config = None) -> None:
 @dead.command()
 def retry(letter_ids: Ids = None, every: Every = False, config: Config = None) -> None:
     """Send failed turns through the inbox and the gate again, as new turns."""
+    from schemas.refusals import RefusedError
+
     if not (letter_ids or every):
         raise typer.BadParameter("give the id of a dead letter, or --all")
 
@@ -83,10 +89,15 @@ def retry(letter_ids: Ids = None, every: Every = False, config: Config = None) -
         problems = []
         oldest_first = [letter.id for letter in reversed(await bus.dead.latest()) if letter.retryable]
         for letter_id in letter_ids or oldest_first:
-            if not (turn_id := await bus.dead.retry(letter_id)):
-                problems.append(f"{letter_id} is not a failed turn. An invalid entry keeps no words to retry.")
-            elif refusal := await bus.turns.refusal_of(turn_id):
+            try:
+                turn_id = await bus.dead.retry(letter_id)
+                refusal = await bus.turns.refusal_of(turn_id) if turn_id else None
+            except RefusedError as error:
+                turn_id, refusal = None, error.refusal
+            if refusal:
                 problems.append(f"{letter_id} was refused: {refusal.detail} ({refusal.code})")
+            elif not turn_id:
+                problems.append(f"{letter_id} is not a failed turn. An invalid entry keeps no words to retry.")
             else:
                 print(f"Retried {printable(letter_id)} as turn {turn_id}.")
         return problems

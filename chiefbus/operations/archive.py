@@ -12,7 +12,7 @@ from typing import BinaryIO
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
-from bus.archive import STRETCH_BYTES, STRETCH_ROWS, ConflictError, ErasedError, Exporter, Importer
+from bus.archive import ConflictError, ErasedError, Exporter, Importer
 from bus.redis.link import Link
 from schemas.archive import (
     LINE,
@@ -27,6 +27,10 @@ from schemas.archive import (
     UploadLine,
 )
 from schemas.settings import MIB, Limits
+
+# How much one script of an import writes, and so how long it keeps live turns waiting.
+STRETCH_ROWS = 500
+STRETCH_BYTES = MIB
 
 Progress = Callable[[float], None]  # takes the share that is done
 

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 from bus.bus import Bus
 from bus.roster import RosterSnapshot
-from bus.stats import Backlog, LaneHead, Reading, Stats
+from bus.stats import Backlog, Reading, Stats
 from chiefbus.runtime.disk import embedded_disk
 from schemas.jobs import JobStatus
-from schemas.records import DeadLetter
+from schemas.records import DeadLetter, TurnRecord
 from schemas.settings import MIB, Settings
 from schemas.status import OUTCOMES, BrainView, CooldownView, Disk, Queue, Status, Stuck, Totals, WorkerView
 from schemas.visibility import Viewer
@@ -48,7 +48,7 @@ async def read_status(bus: Bus, viewer: Viewer) -> Status:
     settings = bus.settings
     reading = await Stats(bus.link).read(asked_for(settings) | catalog.known(settings))
     roster = await bus.roster.read()
-    lanes = {backlog.behind.conversation for backlog in reading.brains.values() if backlog.behind}
+    lanes = {backlog.behind.conversation or "" for backlog in reading.brains.values() if backlog.behind}
     scene = _Scene(settings, reading, roster, await _seen(bus, viewer, lanes))
     turns = reading.counts("turns")
     return Status(
@@ -157,10 +157,10 @@ class _Scene:
         fix = f"Raise concurrency under [brains.{name}], or run another `chiefbus worker brain {name}`."
         return Stuck(code="busy", detail=f"Every slot of {name} is taken.", fix=fix)
 
-    def _behind(self, head: LaneHead) -> Stuck:
+    def _behind(self, head: TurnRecord) -> Stuck:
         turn_id = head.id if head.conversation in self.seen else None
         if head.state == "running":
-            what = f"has run on {head.brain} for {max(self.reading.now - head.started_at, 0) // 1000} s"
+            what = f"has run on {head.brain} for {max(self.reading.now - (head.started_at or 0), 0) // 1000} s"
         else:
             what = f"waits for {head.brain}"
         return Stuck(

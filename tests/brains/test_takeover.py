@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from bus.claims import Wanted
 from tests.support.harness import ScriptedBrain, eventually, text_of, until_event
 from tests.support.held_brain import Holder, said
 
@@ -124,7 +125,7 @@ async def test_a_suspect_is_not_starved_by_another_brain_of_its_worker(start, or
     suspect, behind = [await house.send(brain=name, master_chief=True) for name in order]
 
     async def claimed():
-        return (await house.bus.lanes.claim(order[0], slots=1, automated=0, suspect=True, history=1000)).turns
+        return (await house.bus.claims.claim(order[0], Wanted(slots=1, automated=0, suspect=True))).turns
 
     for _ in range(2):  # a claim that is never renewed is a crash
         await eventually(claimed)

@@ -53,3 +53,12 @@ async def test_large_turns_that_are_sent_together_do_not_share_one_script_run(ho
     assert await asyncio.gather(*map(house.bus.inbox.submit_turn, envelopes)) == [True] * COUNT
     runs = [entry["command"] for entry in await house.redis.slowlog_get(10_000) if entry["command"].startswith(b"EVAL")]
     assert max(run.count(b'{"envelope"') for run in runs) == 2
+
+
+async def test_a_page_of_large_rows_comes_whole_though_no_answer_of_redis_could_hold_it(house):
+    await house.add_brains()
+    await house.add_admission()
+    for number in range(8):
+        await house.ask(f"{number}" * MIB, conversation_id="chief")
+    pages = await asyncio.gather(*(house.texts() for _ in range(4)))
+    assert pages == [[text for number in range(8) for text in (f"{number}" * MIB, "echo: " + f"{number}" * MIB)]] * 4

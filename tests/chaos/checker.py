@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 
 from tests.chaos.evidence import REFUSED_WORD, ROOM
 
-HOUSEHOLD_KEYS = {"format", "epoch", "roster", "timers", "inbox", "counters", "samples", "conversations"}
-CONVERSATION_KEYS = {"conversation", "client", "rows", "pairs", "index", "reports"}
+HOUSEHOLD_KEYS = {"format", "epoch", "roster", "timers", "inbox", "counters", "samples", "conversations", "migrated"}
+CONVERSATION_KEYS = {"conversation", "conversations-of", "client", "rows", "pairs", "index", "reports"}
 PASSING_KEYS = {"turn", "events", "request", "receipt", "report-rate", "dead", "letter"}
 
 

@@ -13,6 +13,7 @@ import sys
 import pytest
 
 from bus.errors import BusUnavailableError
+from bus.rows import Measure
 from chiefbus.operations.archive import ArchiveError, Reader, import_lines, write_export
 from schemas.settings import Limits
 from tests.support.harness import MOM, ScriptedBrain, eventually, everything_in
@@ -65,7 +66,7 @@ def file(tmp_path):
 
 @pytest.fixture
 def short_stretches(monkeypatch):
-    for module in ("bus.archive", "chiefbus.operations.archive"):
+    for module in ("bus.rows", "chiefbus.operations.archive"):
         monkeypatch.setattr(f"{module}.STRETCH_ROWS", 3)
 
 
@@ -276,10 +277,10 @@ async def test_what_is_deleted_half_way_through_its_export_is_left_out_whole(pai
     await old.ask("more than one stretch", conversation_id=old.thread)
     run = old.bus.link.run
 
-    async def delete_between_stretches(name, /, **call):
-        if name == "export" and "first" in call and call["id"] != old.moms:
-            await run("delete", id=call["id"])
-        return await run(name, **call)
+    async def delete_between_stretches(call):
+        if isinstance(call, Measure) and call.numbers[0] > 3 and call.conversation != old.moms:
+            await old.bus.conversations.delete(call.conversation)
+        return await run(call)
 
     monkeypatch.setattr(old.bus.link, "run", delete_between_stretches)
     assert (await export(old, file))[-1] == {"kind": "end", "conversations": 3, "rows": 2, "uploads": 1}

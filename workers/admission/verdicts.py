@@ -2,17 +2,16 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
-from typing import Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from bus.conversations import Facts
-from bus.inbox import Entry, Verdict, verdict
-from bus.redis.link import digest, present
+from bus.inbox import Entry, first_record
+from bus.redis.link import digest
+from bus.verdicts import InvalidVerdict, ReportVerdict, TurnVerdict
 from schemas.envelopes import ReportEnvelope, TurnEnvelope
 from schemas.names import new_id
-from schemas.records import Upload
+from schemas.records import Conversation, NewRow, TurnRecord, Upload
 from schemas.refusals import ATTACHMENT_NOT_FOUND, Refusal, too_many_attachments
 from schemas.requests import Turn
 from schemas.settings import Settings
@@ -22,71 +21,66 @@ from workers.admission.gate import Placement, judge_report, judge_turn
 
 def on_turn(
     entry: Entry, envelope: TurnEnvelope, facts: Facts, uploads: Mapping[str, Upload], settings: Settings
-) -> Verdict:
-    body, household = envelope.body, settings.household
-    sender = Viewer(household, envelope.viewer or household.owner, body.automated, facts.quiet)
+) -> TurnVerdict:
+    body = envelope.body
+    sender = Viewer(settings.household, envelope.viewer or settings.household.owner, body.automated, facts.quiet)
     envelope.brain = envelope.brain or settings.default_brain
-    turn = {
-        "id": envelope.id or new_id(),
-        "sender": sender.person,
-        "brain": envelope.brain,
-        "queued_at": entry.queued_at,
-    }
-
     if len(body.attachments) > settings.limits.attachments:
-        return verdict(entry, too_many_attachments(settings.limits.attachments), turn=turn)
-    place = judge_turn(body, sender, facts.conversations)
+        place: Placement | Refusal = too_many_attachments(settings.limits.attachments)
+    else:
+        place = judge_turn(body, sender, facts.conversations)
     if isinstance(place, Refusal):
-        return verdict(entry, place, turn=turn)
+        return TurnVerdict(entry.id, first_record(envelope, settings, queued_at=entry.queued_at), place)
 
-    turn |= present(
-        viewer=place.viewer.person,
+    request_id, viewer = body.external_request_id, place.viewer.person
+    turn = TurnRecord(
+        id=envelope.id or new_id(),
+        state="queued",
+        sender=sender.person,
+        brain=envelope.brain,
+        queued_at=entry.queued_at,
+        viewer=viewer,
         soul=place.soul,
         origin=place.origin_id,
-        automated=body.automated or None,
+        automated=body.automated,
         # A private turn's report would carry its words to the room.
         report=body.source if body.report and not place.private else None,
+        digest=request_id and digest(request_id),
+        request=request_id and digest(sender.person, viewer, envelope.brain, body.source, request_id),
+        fingerprint=request_id and _fingerprint(body),
     )
-    if body.external_request_id:
-        turn["digest"] = digest(body.external_request_id)
-        turn["request"] = digest(
-            sender.person, place.viewer.person, envelope.brain, body.source, body.external_request_id
-        )
-        turn["fingerprint"] = _fingerprint(body)
     conversation_id = place.conversation_id or new_id()
-    return verdict(
-        entry,
-        turn=turn,
+    return TurnVerdict(
+        entry.id,
+        turn,
         envelope=envelope.encode(),
         conversation=conversation_id,
         create=None if place.conversation_id else _new_conversation(conversation_id, place),
-        private=place.private or None,
+        private=place.private,
         attachments=body.attachments or None,
-        late_refusal=None if _sees_all(body.attachments, sender, facts, uploads) else asdict(ATTACHMENT_NOT_FOUND),
+        late_refusal=None if _sees_all(body.attachments, sender, facts, uploads) else ATTACHMENT_NOT_FOUND,
     )
 
 
-def on_report(entry: Entry, envelope: ReportEnvelope, facts: Facts, settings: Settings) -> Verdict:
+def on_report(entry: Entry, envelope: ReportEnvelope, facts: Facts, settings: Settings) -> ReportVerdict:
     report, household = envelope.body, settings.household
     sender = Viewer(household, envelope.viewer or household.owner, automated=True, quiet=facts.quiet)
     if envelope.outcome and report.conversation_id not in facts.conversations:
         report.conversation_id = None  # deleted since, but how its turn ended is still news
     if refusal := judge_report(report, sender, facts.conversations):
-        return verdict(entry, refusal, receipt=envelope.id)
-    row = present(role="report", text=report.line, **report.model_dump(exclude={"line"}))
-    return verdict(
-        entry,
-        receipt=envelope.id,
-        row=to_json(row),
+        return ReportVerdict(entry.id, envelope.id, refusal)
+    return ReportVerdict(
+        entry.id,
+        envelope.id,
+        row=NewRow(role="report", text=report.line, **report.model_dump(exclude={"line"})).encode(),
         status=report.status,
         digest=report.key and digest(report.source, report.key, report.status),
         outcome=envelope.outcome,
     )
 
 
-def on_invalid(entry: Entry, reason: str) -> Verdict:
-    about = {"id": new_id(), "code": "invalid_envelope", "detail": reason}
-    return verdict(entry, invalid=about, claimed_id=_claimed_id(entry.message))
+def on_invalid(entry: Entry, reason: str) -> InvalidVerdict:
+    return InvalidVerdict(entry.id, reason, letter=new_id(), claimed_id=_claimed_id(entry.message))
 
 
 def _claimed_id(message: bytes | None) -> str | None:
@@ -101,14 +95,14 @@ def _fingerprint(body: Turn) -> str:
     return digest(json.dumps(body.model_dump(exclude_defaults=True), sort_keys=True))
 
 
-def _new_conversation(conversation_id: str, place: Placement) -> dict[str, Any]:
-    return {
-        "id": conversation_id,
-        "owner_user_id": place.viewer.person,
-        "soul_id": place.soul,
-        "private": place.private,
-        "screen_safe": place.viewer.is_watched,
-    }
+def _new_conversation(conversation_id: str, place: Placement) -> Conversation:
+    return Conversation(
+        id=conversation_id,
+        owner_user_id=place.viewer.person,
+        soul_id=place.soul,
+        private=place.private,
+        screen_safe=place.viewer.is_watched,
+    )
 
 
 def _sees_all(ids: list[str], viewer: Viewer, facts: Facts, uploads: Mapping[str, Upload]) -> bool:

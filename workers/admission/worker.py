@@ -2,7 +2,6 @@
 
 import asyncio
 from codecs import BOM_UTF8
-from typing import Any
 
 import structlog
 from pydantic import ValidationError
@@ -10,9 +9,9 @@ from pydantic import ValidationError
 from bus.bus import Bus
 from bus.conversations import Facts
 from bus.errors import persistently
-from bus.inbox import Entry, Verdict, check_size
-from bus.redis.link import present
+from bus.inbox import Entry, check_size
 from bus.roster import WorkerCard
+from bus.verdicts import Admission, Admit, BrainAdvice, InvalidVerdict, Recorded, ReportVerdict, Verdict
 from schemas.envelopes import ENVELOPE, Envelope, TurnEnvelope
 from schemas.refusals import RefusedError, faults, summary
 from schemas.requests import first_line
@@ -54,7 +53,7 @@ class AdmissionWorker(Worker):
         mentioned.update(*(upload.conversations for upload in uploads.values()))
         facts = await self._facts({id for id in mentioned if id})
 
-        decided = []
+        decided: list[Verdict] = []
         for entry, envelope in zip(entries, opened, strict=True):
             if isinstance(envelope, str):
                 decided.append(verdicts.on_invalid(entry, envelope))
@@ -64,7 +63,7 @@ class AdmissionWorker(Worker):
                 decided.append(verdicts.on_report(entry, envelope, facts, self._bus.settings))
         brains = {name: self._about(name) for name in {turn.brain for turn in turns} if name}
         self._known = None
-        if results := await self._bus.inbox.record(facts.epoch, decided, brains):
+        if results := await self._bus.inbox.record(Admit(facts.epoch, decided, brains)):
             self._known = facts
             for verdict, result in zip(decided, results, strict=True):
                 _log(verdict, result)
@@ -92,15 +91,15 @@ class AdmissionWorker(Worker):
         except ValidationError as error:
             return summary(faults(error))
 
-    def _about(self, brain: str) -> dict[str, Any]:
+    def _about(self, brain: str) -> BrainAdvice:
         advice = f"No worker serves the brain {brain}. {catalog.how_to_serve(brain, self._bus.settings)}"
-        return present(fallback=self._bus.roster.fallback_of(brain), advice=first_line(advice))
+        return BrainAdvice(self._bus.roster.fallback_of(brain), first_line(advice))
 
 
-def _log(verdict: Verdict, result: str) -> None:
-    if result == "invalid":
-        log.warning("invalid entry", letter=verdict["invalid"]["id"], reason=verdict["invalid"]["detail"])
-    elif "turn" not in verdict:
-        log.info("report", outcome=result)
-    elif result != "admitted":  # an admitted turn gets its line when it ends
-        log.info("turn not admitted", turn=verdict["turn"]["id"], outcome=result)
+def _log(verdict: Verdict, result: Recorded) -> None:
+    if isinstance(verdict, InvalidVerdict):
+        log.warning("invalid entry", letter=verdict.letter, reason=verdict.invalid)
+    elif isinstance(verdict, ReportVerdict):
+        log.info("report", outcome=str(result))
+    elif result is not Admission.ADMITTED:  # an admitted turn gets its line when it ends
+        log.info("turn not admitted", turn=verdict.turn.id, outcome=str(result))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from schemas.brains import (
     BrainError,
     ContextOverflowError,
+    PermanentError,
     QuotaError,
     RetryError,
     SafetyError,
@@ -25,6 +26,10 @@ class EmptyReplyError(RetryError):
     pass
 
 
+class DamagedDataError(BrainError):
+    pass
+
+
 class Consequence(NamedTuple):
     code: str
     cools: bool = False
@@ -41,9 +46,12 @@ _CONSEQUENCES = {  # the first that fits
     ContextOverflowError: Consequence("context_overflow"),
     UnsupportedAttachmentError: Consequence("attachment_unsupported"),
     SafetyError: Consequence("safety_refusal", may_fall_back=False),
+    DamagedDataError: Consequence("internal_error", may_fall_back=False),
+    PermanentError: Consequence("brain_rejected"),
+    BrainError: Consequence("brain_rejected"),
 }
+KINDS = frozenset(_CONSEQUENCES)
 
 
 def consequence_of(error: BrainError) -> Consequence:
-    known = (consequence for kind, consequence in _CONSEQUENCES.items() if isinstance(error, kind))
-    return next(known, Consequence("brain_rejected"))
+    return next(consequence for kind, consequence in _CONSEQUENCES.items() if isinstance(error, kind))

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from bus.bus import Bus
 from bus.errors import persistently
-from bus.lanes import AdmittedTurn, PastRow
+from bus.history import Pair
+from bus.lanes import AdmittedTurn
 from schemas.brains import Attachment, Brain, BrainConfig, Message, Prompt, UnsupportedAttachmentError
 from schemas.records import Upload
 from workers.brains.souls import system_prompt
@@ -29,20 +30,20 @@ def asked_model(turn: AdmittedTurn) -> str | None:
     return turn.envelope.body.model if turn.envelope.brain == turn.brain else None
 
 
-async def build_prompt(turn: AdmittedTurn, brain: Brain, bus: Bus) -> Prompt:
-    body, rows = turn.envelope.body, turn.history()
+async def build_prompt(turn: AdmittedTurn, pairs: Sequence[Pair], brain: Brain, bus: Bus) -> Prompt:
+    body = turn.envelope.body
     system, model = system_prompt(turn, bus.settings), asked_model(turn) or brain.config.model
     room = prompt_budget(brain.config) - _size(system)
 
-    if ids := {*body.attachments, *(id for row in rows if "attachments" in row for id in row["attachments"])}:
+    if ids := {*body.attachments, *(id for pair in pairs for id in pair.attachments)}:
         files = _Files(await persistently(lambda: bus.uploads.records(ids)), brain, model, bus)
         message = await files.attach(body.message, body.attachments)
         room -= _message_size(message)
-        history = await files.remember(rows, room)
+        history = await files.remember(pairs, room)
     else:
         message = Message("user", body.message)
         room -= _message_size(message)
-        history = [Message(row["role"], row["text"]) for row in rows]
+        history = [each for pair in pairs for each in (Message("user", pair.message), Message("assistant", pair.reply))]
 
     return Prompt(
         system=system,
@@ -53,9 +54,9 @@ async def build_prompt(turn: AdmittedTurn, brain: Brain, bus: Bus) -> Prompt:
         reasoning_effort=body.reasoning_effort,
         tools_enabled=body.tools_enabled,
         bash_enabled=body.bash_enabled,
-        conversation_id=turn.conversation,
-        origin_conversation_id=turn.origin,
-        private=turn.private,
+        conversation_id=turn.conversation.id,
+        origin_conversation_id=turn.record.origin,
+        private=turn.record.private,
         host_context=body.host_context,
     )
 
@@ -101,13 +102,13 @@ class _Files:
                 raise UnsupportedAttachmentError("An attachment is gone. Upload it again.")
         return message
 
-    async def remember(self, rows: Sequence[PastRow], room: int) -> list[Message]:
+    async def remember(self, pairs: Sequence[Pair], room: int) -> list[Message]:
         """The history, with the latest attachments that fit and a note for each of the others."""
-        history, bytes_left = [], REMEMBERED_BYTES
-        for row in reversed(rows):
-            message = Message(row["role"], row["text"])
-            room -= _message_size(message)
-            for id in row.get("attachments", ()):
+        history, bytes_left = list[Message](), REMEMBERED_BYTES
+        for pair in reversed(pairs):
+            message, reply = Message("user", pair.message), Message("assistant", pair.reply)
+            room -= _message_size(message) + _message_size(reply)
+            for id in pair.attachments:
                 upload = self._uploads.get(id)
                 size = _file_size(upload.media_type, upload.size) if upload else 0
                 fits = upload and size <= room and upload.size <= bytes_left and self._can_take(upload)
@@ -115,7 +116,7 @@ class _Files:
                     room, bytes_left = room - size, bytes_left - upload.size
                 else:
                     message.text = paragraphs(message.text, note(upload.name if upload else "a file"))
-            history.append(message)
+            history += (reply, message)
         return history[::-1]
 
     def _can_take(self, upload: Upload) -> bool:

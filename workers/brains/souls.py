@@ -16,9 +16,9 @@ REPORTS_HEADING = (
 def system_prompt(turn: AdmittedTurn, settings: Settings) -> str:
     body = turn.envelope.body
     parts = [
-        _soul(turn.soul, settings) if body.system_prompt_override is None else body.system_prompt_override,
+        _soul(turn.record.soul, settings) if body.system_prompt_override is None else body.system_prompt_override,
         body.pippa_avatar_preset and _emotions(body.pippa_avatar_preset, settings),
-        _reports(turn.reports()),
+        _reports(turn.reports),
         body.system_prompt_addendum,
     ]
     return "\n\n".join(part for part in parts if part)

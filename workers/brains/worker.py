@@ -7,19 +7,23 @@ from collections.abc import Mapping
 import structlog
 
 from bus.bus import Bus
-from bus.errors import BusUnavailableError
-from bus.lanes import Claim
-from bus.redis.bell import CANCELS, EVERYONE
+from bus.claims import Claimed, Wanted
+from bus.errors import BusUnavailableError, DataError
+from bus.history import History
+from bus.lanes import Lease
+from bus.redis.bell import EVERYONE
+from bus.redis.scripts import CANCELS, DELETES
 from bus.roster import Slots, WorkerCard
-from schemas.brains import Brain
+from schemas.brains import Brain, BrainError
 from workers.brains.answer import Answer
-from workers.brains.prompt import prompt_budget
+from workers.brains.claim import Queues, after_claim, next_claim
+from workers.brains.containment import contained
+from workers.providers.secrets import learn_secrets
 from workers.worker import Worker, describe, until
 
-CLAIM_BATCH = 32  # with larger ones, this process and Redis take turns instead of working at once
-PEOPLE_PER_AUTOMATED = 4  # people go first, but after this many an automated turn gets a slot
 RETRY_SECONDS = 0.2
 HAND_BACK_SECONDS = 1.5
+CLOSE_SECONDS = 2
 
 log = structlog.get_logger()
 
@@ -32,6 +36,9 @@ class BrainWorker(Worker):
         self._brains = brains
         self._running: dict[str, dict[asyncio.Task[None], Answer]] = {name: {} for name in brains}
         self._suspect_seat_taken = False
+        self._history = History(bus.link)
+        for brain in brains.values():
+            learn_secrets(brain.config)
 
     def card(self) -> WorkerCard:
         slots = {
@@ -45,6 +52,7 @@ class BrainWorker(Worker):
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(until(drained, self._renew_forever()))
+                group.create_task(until(drained, self._forget_deleted_rows()))
                 claimers = [group.create_task(self._claim_until(stop, name)) for name in self._brains]
                 await stop.wait()
                 self._bus.work_bell.ring(EVERYONE)
@@ -53,44 +61,38 @@ class BrainWorker(Worker):
                 drained.set()
         finally:
             await self._hand_back()
-            for brain in self._brains.values():
-                await brain.close()
+            await asyncio.gather(*map(_close, self._brains.values()))
 
     async def _claim_until(self, stop: asyncio.Event, name: str) -> None:
-        concurrency, overtakes, suspects_wait = self._brains[name].config.concurrency, 0, False
+        concurrency, queues = self._brains[name].config.concurrency, Queues()
         while not stop.is_set():
-            rung = self._bus.work_bell.expect(name)
-            if slots := min(concurrency - len(self._running[name]), CLAIM_BATCH):
-                automated = overtakes // PEOPLE_PER_AUTOMATED
+            rung, free_slots = self._bus.work_bell.expect(name), concurrency - len(self._running[name])
+            if free_slots:
+                wanted = next_claim(queues, free_slots=free_slots, is_seat_free=not self._suspect_seat_taken)
                 try:
-                    turns, full, suspects_wait = await self._claim(name, slots, automated, suspects_wait)
-                except BusUnavailableError:
+                    turns, full, suspects_wait = await self._claim(name, wanted)
+                except (BusUnavailableError, DataError):
                     await asyncio.sleep(RETRY_SECONDS)
                     continue
-                if full:
-                    overtakes = (0 if automated else overtakes) + sum(not turn.automated for turn in turns)
-                    continue
-                overtakes = 0
-                if suspects_wait and not self._suspect_seat_taken:
+                automated = [turn.record.automated for turn in turns]
+                queues = after_claim(queues, automated, full=full, suspects_wait=suspects_wait)
+                if full or (suspects_wait and not self._suspect_seat_taken):
                     continue
             await rung.wait()
 
-    async def _claim(self, name: str, slots: int, automated: int, suspects_wait: bool) -> Claim:
-        # A process runs one suspect at a time, so that the next crash points at it. Asking for one holds the seat too.
-        brain, seated = self._brains[name], suspects_wait and not self._suspect_seat_taken
-        self._suspect_seat_taken |= seated
-        claim = Claim([], full=False, suspects_wait=suspects_wait)
+    async def _claim(self, name: str, wanted: Wanted) -> Claimed:
+        self._suspect_seat_taken |= wanted.suspect  # already, or another brain's claim could ask for it meanwhile
+        turns = []
         try:
-            claim = await self._bus.lanes.claim(
-                name, slots=slots, automated=automated, suspect=seated, history=prompt_budget(brain.config)
-            )
+            claimed = await self._bus.claims.claim(name, wanted)
+            turns = claimed.turns
         finally:
-            if seated:
-                self._suspect_seat_taken = any(turn.suspect for turn in claim.turns)
-        for turn in claim.turns:
-            answer = Answer(turn, brain, self._bus)
+            if wanted.suspect:
+                self._suspect_seat_taken = any(turn.is_suspect for turn in turns)
+        for turn in turns:
+            answer = Answer(turn, self._brains[name], self._bus, self._history)
             self._running[name][asyncio.create_task(self._answer(answer))] = answer
-        return claim
+        return claimed
 
     async def _answer(self, answer: Answer) -> None:
         turn = answer.turn
@@ -102,9 +104,10 @@ class BrainWorker(Worker):
             log.error("turn dropped", turn=turn.id, **describe(error))
         finally:
             running = self._running[turn.brain]
-            if turn.suspect:
+            if turn.is_suspect:
                 self._suspect_seat_taken = False
-                self._bus.work_bell.ring(EVERYONE)
+                for name in self._brains:
+                    self._bus.work_bell.ring(name)
             elif len(running) == self._brains[turn.brain].config.concurrency:
                 self._bus.work_bell.ring(turn.brain)
             del running[asyncio.current_task()]  # type: ignore[arg-type]
@@ -113,17 +116,26 @@ class BrainWorker(Worker):
         return {task: answer for running in self._running.values() for task, answer in running.items()}
 
     async def _renew_forever(self) -> None:
-        bell = self._bus.work_bell
+        bell, is_failing = self._bus.work_bell, False
         while True:
-            rung, pause = bell.expect(CANCELS), self._bus.settings.workers.lease_seconds / 3
-            answers = list(self._answers().values())
+            rung, answers = bell.expect(CANCELS), list(self._answers().values())
             renewals = (self._bus.lanes.renew(answer.turn) for answer in answers)
-            for answer, status in zip(answers, await asyncio.gather(*renewals, return_exceptions=True), strict=True):
-                if isinstance(status, str):
-                    answer.hear(status)
+            failures = []
+            for answer, lease in zip(answers, await asyncio.gather(*renewals, return_exceptions=True), strict=True):
+                if isinstance(lease, Lease):
+                    answer.on_lease(lease)
                 else:
-                    pause = RETRY_SECONDS
-            await bell.wait(CANCELS, rung, pause)
+                    failures.append(lease)
+            if failures and not is_failing:  # once for each spell, since it is tried again five times a second
+                log.warning("leases not renewed", turns=len(failures), reason=str(failures[0]))
+            is_failing = bool(failures)
+            await bell.wait(CANCELS, rung, RETRY_SECONDS if failures else self._bus.settings.workers.lease_seconds / 3)
+
+    async def _forget_deleted_rows(self) -> None:
+        while True:
+            rung = self._bus.work_bell.expect(DELETES)
+            self._history.forget_all()
+            await rung.wait()
 
     async def _drain(self) -> None:
         if answers := self._answers():
@@ -135,7 +147,17 @@ class BrainWorker(Worker):
         if not (answers := self._answers()):
             return
         for answer in answers.values():
-            answer.hear("stopping")
+            answer.interrupt()
         # With Redis away they cannot be handed back. Their leases will lapse instead.
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*answers), HAND_BACK_SECONDS)
+
+
+async def _close(brain: Brain) -> None:
+    async def close() -> None:
+        await brain.close()
+
+    try:
+        await contained(close(), brain.config, CLOSE_SECONDS)
+    except BrainError as error:
+        log.warning("brain did not close", brain=brain.config.name, reason=str(error))

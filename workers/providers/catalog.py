@@ -10,6 +10,7 @@ from schemas.brains import Brain, BrainConfig, BrainError, SetupError
 from schemas.settings import BrainTable, Settings
 from workers.providers.presets import COMPATIBLE, PRESETS, Preset
 from workers.providers.protocols.echo import EchoBrain
+from workers.providers.secrets import hide_secrets, learn_secrets
 
 # Named, not imported: httpx would slow the start of every process that serves none of them.
 HTTP_BRAINS = {
@@ -61,6 +62,7 @@ def create(name: str, settings: Settings) -> Brain:
     if _missing_key(name, settings):
         raise SetupError(f"Brain {name} has no key. {how_to_serve(name, settings)}")
     config, preset = _config(name, settings), _preset(name, settings)
+    learn_secrets(config)
     if factory := _table(name, settings).factory:
         return _plug_in(factory, config, settings.config_dir)
     if preset.protocol not in HTTP_BRAINS:
@@ -149,14 +151,12 @@ def _plug_in(factory: str, config: BrainConfig, folder: Path) -> Brain:
         sys.path.append(str(folder))  # last, so that a file beside the settings shadows no library
     try:
         brain = resolve_name(factory)(config)
-    except BrainError:
-        raise
+    except BrainError as error:
+        raise SetupError(hide_secrets(str(error), config)) from None
     except ModuleNotFoundError as error:
         raise SetupError(f"{setting}: no module named {error.name}. Install it, or put it in {folder}.") from None
-    except Exception as error:
-        reason = f"{type(error).__name__}: {error}"
-        if config.api_key:
-            reason = reason.replace(config.api_key, "***")
+    except (Exception, SystemExit) as error:
+        reason = hide_secrets(f"{type(error).__name__}: {error}", config)
         raise SetupError(f"{setting}: {factory} could not be called with a BrainConfig ({reason}).") from None
     if not isinstance(brain, Brain):
         raise SetupError(f"{setting}: {factory} must be a subclass of chiefbus.Brain, or return an instance of one.")

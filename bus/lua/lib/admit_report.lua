@@ -26,16 +26,27 @@ local function store_report(verdict)
   return number
 end
 
-local function admit_report(verdict)
-  local refused = verdict.refusal
-  local earlier = not refused and earlier_report(verdict.digest)
-  if not refused and not earlier and not verdict.outcome then refused = over_rate() end
+local function give_receipt(verdict, receipt)
+  if not verdict.receipt then return end
+  redis.call("SET", key.receipt .. verdict.receipt, cjson.encode(receipt), "EX", 60)
+  ring(key.turn_bell, verdict.receipt)
+end
 
-  local receipt = refused or { row = tonumber(earlier or store_report(verdict)) }
-  if refused then count("refusals", refused.code) end
-  if verdict.receipt then
-    redis.call("SET", key.receipt .. verdict.receipt, cjson.encode(receipt), "EX", 60)
-    ring(key.turn_bell, verdict.receipt)
+local function refuse_report(verdict, why)
+  count("refusals", why.code)
+  give_receipt(verdict, why)
+  return why.code
+end
+
+local function admit_report(verdict)
+  if verdict.refusal then return refuse_report(verdict, verdict.refusal) end
+  local earlier = earlier_report(verdict.digest)
+  if earlier then
+    give_receipt(verdict, { row = tonumber(earlier) })
+    return "resent"
   end
-  return refused and refused.code or earlier and "resent" or "admitted"
+  local too_many = not verdict.outcome and over_rate()
+  if too_many then return refuse_report(verdict, too_many) end
+  give_receipt(verdict, { row = store_report(verdict) })
+  return "admitted"
 end

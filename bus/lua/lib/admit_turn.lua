@@ -15,7 +15,7 @@ local function lane_is_full(conversation_id)
   local lane = key.lane .. conversation_id
   local length = redis.call("LLEN", lane)
   if length ~= settings.lane_turns then return length > settings.lane_turns end
-  return load_turn(redis.call("LINDEX", lane, 0)).state ~= "running"
+  return salvage(load_turn, redis.call("LINDEX", lane, 0)).state ~= "running"
 end
 
 local function late_refusal(turn, verdict, advice)
@@ -29,7 +29,8 @@ local function late_refusal(turn, verdict, advice)
     end
   end
   if lane_is_full(verdict.conversation) then
-    return refusal(429, "lane_full", settings.lane_turns .. " turns already wait in this conversation (limits.lane_turns)")
+    local detail = settings.lane_turns .. " turns already wait in this conversation (limits.lane_turns)"
+    return refusal(429, "lane_full", detail)
   end
   if backlog().turns >= settings.waiting_turns then
     return refusal(429, "queue_full", settings.waiting_turns .. " turns already wait (limits.waiting_turns)")
@@ -53,7 +54,8 @@ end
 local function first_sending(turn)
   local id = turn.request and redis.call("GET", key.request .. turn.request)
   local first = id and load_turn(id)
-  if first and redis.call("EXISTS", key.conversation .. first.conversation) == 1 then return first end
+  if not first or first.error then return nil end
+  if redis.call("EXISTS", key.conversation .. first.conversation) == 1 then return first end
 end
 
 local function join_lane(turn, verdict, conversation)
@@ -89,44 +91,78 @@ end
 -- A retry stands for the failed turn, so a resend of that turn finds it. Of two retries, the first takes the letter.
 local function inherit(turn, letter)
   local about = redis.call("HGET", key.letter .. letter, "about")
-  if not about then return refusal(404, "dead_letter_not_found", "dead letter not found") end
-  turn.fingerprint = cjson.decode(about).fingerprint
+  if about then turn.fingerprint = cjson.decode(about).fingerprint end
+  return about
 end
 
-local function place_turn(turn, verdict, brains, letter)
-  local refused = verdict.refusal or letter and inherit(turn, letter)
-  local conversation = not refused
-    and (verdict.create and begin_conversation(verdict.create) or load_conversation(verdict.conversation))
-  -- The epoch vouches for it, unless Redis has lost data.
-  refused = refused or not conversation and refusal(404, "conversation_not_found", "conversation not found")
-  local first = not refused and first_sending(turn)
-  if first and first.fingerprint == turn.fingerprint then
-    become_alias(turn, first)
-    return "resent"
-  elseif first then
-    refused = refusal(422, "request_id_reused", "This external_request_id was already used with another body")
+local function refuse(turn, why)
+  finish(turn, "refused", why)
+  return why.code
+end
+
+-- A turn that never began has no outcome to report.
+local function refuse_unreported(turn, why)
+  turn.report = nil
+  return refuse(turn, why)
+end
+
+local function conversation_of(verdict)
+  if verdict.create then return begin_conversation(verdict.create) end
+  return load_conversation(verdict.conversation)
+end
+
+local function fallback_of(turn, verdict, brain)
+  if verdict.private then return nil end
+  return brain.fallback or (roster().brains[turn.brain] or {}).fallback
+end
+
+local function place_turn(turn, verdict, brain, letter)
+  if verdict.refusal then return refuse_unreported(turn, verdict.refusal) end
+  if letter and not inherit(turn, letter) then
+    return refuse_unreported(turn, refusal(404, "dead_letter_not_found", "dead letter not found"))
+  end
+  local conversation = conversation_of(verdict)
+  if not conversation then -- the epoch vouches for it, unless Redis has lost data
+    return refuse_unreported(turn, refusal(404, "conversation_not_found", "conversation not found"))
   end
 
-  if refused then
-    turn.report = nil -- it never began, so it has no outcome
-  else
-    local brain = brains[turn.brain]
-    turn.fallback = not verdict.private and (brain.fallback or (roster().brains[turn.brain] or {}).fallback) or nil
-    refused = late_refusal(turn, verdict, brain.advice)
+  local first = first_sending(turn)
+  if first and first.fingerprint ~= turn.fingerprint then
+    local detail = "This external_request_id was already used with another body"
+    return refuse_unreported(turn, refusal(422, "request_id_reused", detail))
   end
-  if refused then
-    finish(turn, "refused", refused)
-    return refused.code
+  if first then
+    become_alias(turn, first)
+    return "resent"
   end
+
+  turn.fallback = fallback_of(turn, verdict, brain)
+  local late = late_refusal(turn, verdict, brain.advice)
+  if late then return refuse(turn, late) end
   join_lane(turn, verdict, conversation)
   return "admitted"
 end
 
 local function admit_turn(verdict, brains)
-  local owned, reserved = owns_id(verdict.turn.id, verdict.entry)
+  local turn = verdict.turn
+  local owned, reserved = owns_id(turn.id, verdict.entry)
   if not owned then return "id_in_use" end
   local letter = reserved and reserved.letter
-  local result = place_turn(verdict.turn, verdict, brains, letter)
+  local result = place_turn(turn, verdict, brains[turn.brain], letter)
   if letter and (result == "admitted" or result == "resent") then drop_letter(letter) end
   return result
+end
+
+-- Takes back what a fault left of an admission. The words are kept for a retry, if the gate let them pass.
+local function refuse_damaged(verdict)
+  local turn = verdict.turn
+  stop_waiting(turn)
+  redis.call("UNLINK", key.envelope .. turn.id, key.events .. turn.id)
+  turn.conversation = nil
+  refuse(turn, refusal(500, DAMAGED.code, DAMAGED.detail))
+  if verdict.envelope and not verdict.private then
+    local about = { id = turn.id, code = DAMAGED.code, detail = DAMAGED.detail, brain = turn.brain,
+      conversation_id = not verdict.create and verdict.conversation or nil, fingerprint = turn.fingerprint }
+    bury(about, verdict.envelope, now() + settings.turn_millis)
+  end
 end

@@ -1,10 +1,12 @@
--- The frame of every script. `key` and `settings` are defined above it by bus/redis/scripts.py.
+-- The frame of every script. `key`, `settings` and `constants` are defined above it by bus/redis/scripts.py.
 --
 -- One run serves all the calls that a process made to the script in one tick of its event loop. Writes that can be
 -- merged across those calls wait in `later` until the end of the run.
 
 local ROOM = "chief"
+local FIRST_CALL = 3 -- in ARGV, after the key prefix and the settings
 local later = { sets = {}, counts = {}, bells = {}, hooks = {} }
+local faults = {}
 
 local function once(compute)
   local value
@@ -43,6 +45,12 @@ local function load_record(name)
   return json and cjson.decode(json) or nil, json
 end
 
+-- What can be read of something that may be damaged: a table, empty if nothing can.
+local function salvage(read, name)
+  local ok, found = pcall(read, name)
+  return ok and type(found) == "table" and found or {}
+end
+
 local function merge_into(group, name, member, value)
   group[name] = group[name] or {}
   group[name][member] = value
@@ -61,6 +69,12 @@ end
 -- Makes admission read its facts again, and each open stream check again that it may be seen.
 local function bump_epoch()
   redis.call("INCR", key.epoch)
+end
+
+-- Wakes every open stream as well, so that one which may no longer be seen closes at once.
+local function recheck_viewers()
+  bump_epoch()
+  ring(key.turn_bell, "*")
 end
 
 local function write_scores(set, scores)
@@ -84,22 +98,48 @@ local function size_of(value)
   return size
 end
 
--- A run ends early once its results are large. The caller sends again the calls that got no result.
-local function each(transition)
-  local results, size = {}, 0
-  for i, argument in ipairs(ARGV) do
-    if i > 1 then size = size + size_of(results[i - 1]) end -- late, so that a lone result is never measured
-    if size >= settings.batch_bytes then break end
-    results[i] = transition(cjson.decode(argument)) or false
+-- A command's error carries no line, and scripts have no `debug`. But `error` tells where each level of the stack is.
+local function with_places(fault)
+  local places = {}
+  for level = 3, 6 do
+    places[#places + 1] = string.match(select(2, pcall(error, "", level)), "^(.+): $")
   end
+  return (type(fault) == "table" and fault.err or tostring(fault)) .. " (at " .. table.concat(places, " < ") .. ")"
+end
 
-  for _, hook in pairs(later.hooks) do hook() end
-  for set, scores in pairs(later.sets) do write_scores(set, scores) end
+-- Redis undoes nothing when a script fails, so a fault must not keep the rest of the run from its writes.
+-- Returns whether the step ended, and its result. A fault goes to the caller's log, and fails the call at `place`.
+local function attempt(step, turn_id, place)
+  local ok, result = xpcall(step, with_places)
+  if ok then return true, result end
+  faults[#faults + 1] = { result, turn_id or false, place or false }
+  return false
+end
+
+local function write_counts()
   for field, amount in pairs(later.counts) do redis.call("HINCRBY", key.counters, field, amount) end
+end
+
+local function write_later()
+  for _, hook in pairs(later.hooks) do attempt(hook) end
+  for set, scores in pairs(later.sets) do attempt(function() write_scores(set, scores) end) end
+  attempt(write_counts)
   for channel, rung in pairs(later.bells) do
     local names = {}
     for name in pairs(rung) do names[#names + 1] = name end
     redis.call("PUBLISH", channel, table.concat(names, " "))
   end
-  return results
+end
+
+-- A run ends early once its results are large. The caller sends again the calls that got no result.
+local function each(transition)
+  local results, size = {}, 0
+  for i = FIRST_CALL, #ARGV do
+    size = size + size_of(results[#results]) -- late, so that a lone result is never measured
+    if size >= constants.batch_bytes then break end
+    local _, result = attempt(function() return transition(cjson.decode(ARGV[i])) end, nil, #results)
+    results[#results + 1] = result or false
+  end
+  write_later()
+  return { results, faults }
 end

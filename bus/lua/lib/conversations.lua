@@ -1,4 +1,4 @@
--- Conversation records and their rows.
+-- Conversations and their rows. A record's fields are those of `ConversationRecord`, in schemas/records.py.
 -- include timestamp
 
 local function begin_conversation(conversation)
@@ -22,13 +22,30 @@ local function save_conversation(conversation)
   return json
 end
 
+-- Each viewer has a list of just what they see, so that listing costs nothing for what they do not.
+-- A position of false takes the conversation off them.
+local function list_at(conversation, position)
+  if conversation.private then return end
+  local id, owner = conversation.id, conversation.owner_user_id
+  score_later(key.conversations, id, position)
+  if owner then score_later(key.conversations_of .. owner, id, position) end
+  if conversation.screen_safe then score_later(key.screen_safe, id, position) end
+end
+
+local function set_screen_safe(conversation, is_safe)
+  local position = is_safe and redis.call("ZSCORE", key.conversations, conversation.id)
+  conversation.screen_safe = is_safe
+  score_later(key.screen_safe, conversation.id, position)
+  recheck_viewers()
+end
+
 local touches = 0
 
 -- Saves it as the latest in the list.
 local function touch_conversation(conversation)
   conversation.updated_at = timestamp()
   touches = touches + 1 -- distinct scores let a page end anywhere
-  if not conversation.private then score_later(key.conversations, conversation.id, now_micros() + touches) end
+  list_at(conversation, now_micros() + touches)
   return save_conversation(conversation)
 end
 
@@ -60,5 +77,5 @@ end
 
 local function remember_report(row)
   redis.call("RPUSH", key.reports, row)
-  redis.call("LTRIM", key.reports, -settings.prompt_reports, -1)
+  redis.call("LTRIM", key.reports, -constants.prompt_reports, -1)
 end

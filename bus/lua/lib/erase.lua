@@ -1,10 +1,13 @@
 -- Deleting a conversation with all that is its own.
 -- include conversations uploads finish
 
+local erasures_left = 2000 -- in this run, over all its calls and timers
+
 -- Each turn record names the one admitted before it, back to the first that has expired. A long chain is erased a
 -- stretch at a time, by the sweep; its turns are already unseen, since their conversation is gone.
 local function erase_turns(conversation_id, id)
-  for _ = 1, 2000 do
+  while erasures_left > 0 do
+    erasures_left = erasures_left - 1
     local turn = id and load_turn(id)
     -- An expired record's id may have been used again, for a turn that is none of this chain's.
     if not turn or turn.conversation ~= conversation_id or not (turn.last_event or turn.alias) then return end
@@ -17,20 +20,27 @@ local function erase_turns(conversation_id, id)
   if id then set_timer("erase", conversation_id .. " " .. id, now()) end
 end
 
+local function cancel_lane(conversation_id)
+  local open = redis.call("LRANGE", key.lane .. conversation_id, 0, -1)
+  for i = #open, 1, -1 do -- from the tail, so that none is readied on the way
+    with_turn(open[i], function(turn) finish(turn, "cancelled", CANCELLED) end)
+    redis.call("UNLINK", key.envelope .. open[i], key.events .. open[i]) -- also those of a damaged turn
+  end
+  redis.call("UNLINK", key.lane .. conversation_id)
+  if #open > 0 then ring(key.work_bell, constants.cancels) end
+end
+
 local function erase_conversation(conversation)
   local id = conversation.id
-  local open = redis.call("LRANGE", key.lane .. id, 0, -1)
-  for i = #open, 1, -1 do -- from the tail, so that none is readied on the way
-    finish(load_turn(open[i]), "cancelled", CANCELLED)
-  end
-  if #open > 0 then ring(key.work_bell, "!") end
+  cancel_lane(id)
   erase_turns(id, conversation.last_turn)
   release_uploads(id)
   redis.call("UNLINK", key.conversation .. id, key.rows .. id, key.pairs .. id, key.index .. id)
   if conversation.client_id then redis.call("DEL", key.client .. conversation.client_id) end
-  score_later(key.conversations, id, false)
+  list_at(conversation, false)
   set_timer("private", id, false)
   bump_epoch()
+  ring(key.work_bell, constants.deletes)
 
   if id == ROOM then
     redis.call("UNLINK", key.reports)

@@ -2,6 +2,7 @@
 -- include lanes dead
 
 local CANCELLED = { code = "cancelled", detail = "The turn was cancelled" }
+local DAMAGED = { code = "internal_error", detail = "Redis holds damaged data for this turn. The log says where." }
 
 local function report_outcome(turn, state, outcome)
   local body = {
@@ -26,7 +27,7 @@ local function release_turn(turn, state, outcome)
   if state == "failed" and not turn.private then
     local about = { id = turn.id, code = outcome.code, detail = outcome.detail, brain = turn.brain,
       conversation_id = turn.conversation, fingerprint = turn.fingerprint }
-    bury(about, redis.call("GET", key.envelope .. turn.id), expiry(turn))
+    bury(about, redis.call("GET", key.envelope .. turn.id) or nil, expiry(turn))
   end
   redis.call("DEL", key.envelope .. turn.id)
   if turn.request and not outcome.row then redis.call("DEL", key.request .. turn.request) end
@@ -55,8 +56,17 @@ local function finish(turn, state, outcome)
     ring(key.turn_bell, turn.id)
   end
   if state == "refused" then count("refusals", outcome.code) end
-  if turn.report then report_outcome(turn, state, outcome) end
+  if turn.report then
+    report_outcome(turn, state, outcome)
+    ended.ended_at = now()
+  end
   redis.call("SET", key.turn .. turn.id, cjson.encode(ended), "PXAT", integer(expiry(turn)))
+end
+
+-- A running turn that its worker gives up ends here if it was cancelled meanwhile.
+local function end_if_cancelled(turn)
+  if turn.cancel then finish(turn, "cancelled", CANCELLED) end
+  return turn.cancel
 end
 
 local function is_stale(turn)

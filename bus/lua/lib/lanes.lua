@@ -4,7 +4,7 @@
 local QUEUES = { "people", "automated", "suspects" }
 
 local function is_suspect(turn)
-  return (turn.crashes or 0) >= settings.suspect_crashes
+  return (turn.crashes or 0) >= constants.suspect_crashes
 end
 
 local function ready_queue(turn)
@@ -58,23 +58,29 @@ local function make_ready(turn, ahead)
   ring(key.work_bell, turn.brain)
 end
 
-local function leave_lane(turn)
-  local lane = key.lane .. turn.conversation
-  if turn.state == "running" then
-    set_timer("lease", turn.id, false)
-  else
-    stop_waiting(turn)
-    if redis.call("LINDEX", lane, 0) ~= turn.id then return redis.call("LREM", lane, -1, turn.id) end
-    if not turn.popped then redis.call("LREM", ready_queue(turn), 1, turn.id) end
+-- Returns whether the turn headed the lane. If so, the next one is readied.
+local function drop_from_lane(conversation_id, id)
+  local lane = key.lane .. conversation_id
+  local head, next_id = unpack(redis.call("LRANGE", lane, 0, 1))
+  if head ~= id then
+    redis.call("LREM", lane, -1, id)
+    return false
   end
   redis.call("LPOP", lane)
-  local next_id = redis.call("LINDEX", lane, 0)
-  if next_id then make_ready((load_turn(next_id))) end
+  if next_id then with_turn(next_id, make_ready, conversation_id) end
+  return true
+end
+
+local function leave_lane(turn)
+  local was_head = drop_from_lane(turn.conversation, turn.id)
+  if turn.state == "running" then return set_timer("lease", turn.id, false) end
+  stop_waiting(turn)
+  if was_head then redis.call("LREM", ready_queue(turn), 1, turn.id) end
 end
 
 -- Takes a running turn from its worker and lets it wait again. The caller readies it.
 local function requeue(turn, always_reset)
-  local last = redis.call("LINDEX", key.events .. turn.id, -1)
+  local last = redis.call("LINDEX", key.events .. turn.id, -1) or ""
   if always_reset or string.find(last, "^text ") or string.find(last, "^reasoning ") then emit(turn, "reset", "{}") end
   set_timer("lease", turn.id, false)
   turn.state, turn.token, turn.waiting_since = "admitted", nil, now()

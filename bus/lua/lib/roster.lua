@@ -1,7 +1,8 @@
 -- Which brains have workers, and which are cooling down.
 
 local roster = once(function()
-  return load_record(key.roster) or { workers = {}, brains = {} }
+  local stored = salvage(load_record, key.roster) -- the next heartbeats make up for a damaged one
+  return stored.brains and stored or { workers = {}, brains = {} }
 end)
 
 local function save_roster()

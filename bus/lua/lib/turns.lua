@@ -1,7 +1,11 @@
--- Turn records and their events.
+-- Turn records and their events. A record's fields are those of `TurnRecord`, in schemas/records.py.
 
+-- A record that does not parse is as good as missing.
 local function load_turn(id)
-  return load_record(key.turn .. id)
+  local json = redis.call("GET", key.turn .. id)
+  if not json then return nil end
+  local ok, turn = pcall(cjson.decode, json)
+  if ok and type(turn) == "table" and turn.id == id then return turn, json end
 end
 
 -- A resend's id stands for the first turn.
@@ -15,10 +19,29 @@ local function save_turn(turn)
   redis.call("SET", key.turn .. turn.id, cjson.encode(turn))
 end
 
--- The fence: only the holder of a turn's current lease gets the turn.
-local function leased_turn(call)
-  local turn = load_turn(call.turn)
-  if turn and turn.state == "running" and turn.token == call.token then return turn end
+-- Leaves a turn that cannot go on to the sweep: see write_off.lua.
+local function note_damage(id, conversation_id)
+  set_timer("damaged", conversation_id and id .. " " .. conversation_id or id, now())
+end
+
+-- Calls `step` with an open turn's record. Its absence, or a fault in the step, costs that turn and nothing else.
+local function with_turn(id, step, conversation_id)
+  local ok, result = attempt(function() return step(load_turn(id) or error("an open turn has no record")) end, id)
+  if not ok then note_damage(id, conversation_id) end
+  return result
+end
+
+-- The fence: only the holder of a turn's current lease gets the turn. Any other call is answered "lost".
+local function each_leased(transition)
+  even_when_full()
+  return each(function(call)
+    local ok, result = attempt(function()
+      local turn = load_turn(call.turn)
+      if turn and turn.state == "running" and turn.token == call.token then return transition(turn, call) end
+    end, call.turn)
+    if not ok then note_damage(call.turn) end
+    return result or "lost"
+  end)
 end
 
 -- Returns the event's id.
@@ -31,7 +54,7 @@ end
 local function note_first_text(turn, call)
   if turn.spoke or not call.speaks then return false end
   local millis, bucket = math.max(now() - turn.queued_at, 0), "inf"
-  for _, bound in ipairs(settings.first_text_buckets) do
+  for _, bound in ipairs(constants.first_text_buckets) do
     if millis <= bound then
       bucket = bound
       break

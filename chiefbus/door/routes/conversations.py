@@ -5,10 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
 
-from bus.conversations import row_number
+from bus.rows import row_number
 from chiefbus.door.access import SeenConversation, TheBus, TheCaller, TheViewer, require_person
 from chiefbus.door.bodies import json_body, json_response, read_json
 from chiefbus.door.errors import invalid_field
+from chiefbus.door.pages import page_of_rows
 from schemas.names import new_id
 from schemas.records import Conversation, Row, TurnView
 from schemas.refusals import CONVERSATION_NOT_FOUND, Refusal, RefusedError
@@ -60,12 +61,11 @@ async def list_conversations(
 ) -> Response:
     """Latest first. Pass `next_cursor` as `cursor` for the next page."""
     page: list[Conversation] = []
-    async for position, conversation in bus.conversations.latest(cursor):
-        if viewer.sees(conversation):
-            if len(page) == limit:
-                return json_response({"conversations": page, "next_cursor": str(cursor)})
-            page.append(conversation)
-            cursor = position
+    async for position, conversation in bus.conversations.latest(viewer, cursor):
+        if len(page) == limit:
+            return json_response({"conversations": page, "next_cursor": str(cursor)})
+        page.append(conversation)
+        cursor = position
     return json_response({"conversations": page, "next_cursor": None})
 
 
@@ -105,19 +105,18 @@ async def list_messages(
 ) -> Response:
     """Oldest first: the latest rows, those `after` or `before` a row, or those of one `external_request_id`."""
     if external_request_id is not None:
-        found, turn_id = await bus.conversations.of_request(conversation.id, external_request_id)
-        answer = Messages(messages=await bus.conversations.rows(conversation.id, found[-limit:]))
+        found, turn_id = await bus.rows.of_request(conversation.id, external_request_id)
         snapshot = await bus.turns.get(turn_id) if turn_id else None
-        if snapshot and viewer.sees_turn(snapshot.turn, snapshot.conversation):
-            answer.turn = snapshot.view()
-        return json_response(answer)
+        turn = snapshot.view() if snapshot and viewer.sees_turn(snapshot.turn, snapshot.conversation) else None
+        return await page_of_rows(bus.rows.stretches(conversation.id, found[-limit:]), turn)
 
-    numbers = await bus.conversations.row_numbers(conversation.id)
+    record = await bus.conversations.record(conversation.id)
+    numbers = record.row_numbers if record else range(0)
     if before is not None:
         numbers = range(numbers.start, min(numbers.stop, _number(conversation, "before", before)))
     if after is not None:
         numbers = range(max(numbers.start, _number(conversation, "after", after) + 1), numbers.stop)[:limit]
-    return json_response(Messages(messages=await bus.conversations.rows(conversation.id, numbers[-limit:])))
+    return await page_of_rows(bus.rows.stretches(conversation.id, numbers[-limit:]))
 
 
 def _number(conversation: Conversation, parameter: str, row_id: str) -> int:

@@ -1,4 +1,4 @@
-"""Calls a brain until it gives a whole reply, or there is no point in trying again."""
+"""A step: one model call, tried until it gives a whole reply or there is no point in trying again."""
 
 import asyncio
 import random
@@ -21,10 +21,10 @@ from schemas.brains import (
     Text,
 )
 from workers.brains.consequences import BrainBugError, CallTimeoutError, EmptyReplyError
-from workers.brains.prompt import asked_model, build_prompt, with_half_the_history
-from workers.brains.reply import Reply
+from workers.brains.containment import contained
+from workers.brains.prompt import asked_model, with_half_the_history
+from workers.brains.reply import Draft, Reply
 from workers.providers.protocols.history import remembers_attachments, with_notes_for_attachments
-from workers.worker import describe
 
 LONGEST_WAIT_SECONDS = 120
 LONGEST_WAIT_WITH_FALLBACK_SECONDS = 10
@@ -32,24 +32,12 @@ LONGEST_WAIT_WITH_FALLBACK_SECONDS = 10
 log = structlog.get_logger()
 
 
-async def think(turn: AdmittedTurn, brain: Brain, reply: Reply, bus: Bus) -> Finish:
+async def take_step(turn: AdmittedTurn, brain: Brain, prompt: Prompt, reply: Reply, bus: Bus) -> Finish:
     """Fills `reply`, or raises a `BrainError`."""
-    try:
-        return await _try_until_done(turn, brain, reply, bus)
-    except BrainError:
-        raise
-    except Exception as error:
-        log.error("brain raised", turn=turn.id, brain=turn.brain, **describe(error))
-        raise BrainBugError(
-            f"The brain {turn.brain} raised {type(error).__name__}. Its worker's log says where."
-        ) from None
-
-
-async def _try_until_done(turn: AdmittedTurn, brain: Brain, reply: Reply, bus: Bus) -> Finish:
-    prompt, failures, lightened = await build_prompt(turn, brain, bus), 0, False
+    failures, lightened = 0, False
     while True:
         try:
-            return await _call(brain, prompt, reply, bus.settings.limits.reply_bytes)
+            return await _call(turn, brain, prompt, reply.new_draft(), bus.settings.limits.reply_bytes)
         except RetryError as error:
             failures += 1
             await _back_off(turn, error, failures, bus)
@@ -57,7 +45,6 @@ async def _try_until_done(turn: AdmittedTurn, brain: Brain, reply: Reply, bus: B
             if lightened or not (lighter := _lighten(prompt, error)):
                 raise
             prompt, lightened = lighter, True
-        reply.start_again()
 
 
 def _lighten(prompt: Prompt, error: BrainError) -> Prompt | None:
@@ -72,8 +59,8 @@ def _lighten(prompt: Prompt, error: BrainError) -> Prompt | None:
 async def _back_off(turn: AdmittedTurn, error: RetryError, failures: int, bus: Bus) -> None:
     workers = bus.settings.workers
     asked = error.retry_after or 0
-    patience = LONGEST_WAIT_WITH_FALLBACK_SECONDS if turn.has_fallback else LONGEST_WAIT_SECONDS
-    if failures >= workers.attempts or asked > patience:
+    longest = LONGEST_WAIT_WITH_FALLBACK_SECONDS if turn.record.fallback else LONGEST_WAIT_SECONDS
+    if failures >= workers.attempts or asked > longest:
         raise error
     wait = max(asked, workers.backoff_seconds * 2 ** (failures - 1) * random.uniform(0.75, 1.25))
     log.warning("brain will be tried again", turn=turn.id, brain=turn.brain, seconds=round(wait, 2), reason=str(error))
@@ -82,20 +69,15 @@ async def _back_off(turn: AdmittedTurn, error: RetryError, failures: int, bus: B
     await asyncio.sleep(wait)
 
 
-async def _call(brain: Brain, prompt: Prompt, reply: Reply, most_bytes: int) -> Finish:
+async def _call(turn: AdmittedTurn, brain: Brain, prompt: Prompt, draft: Draft, most_bytes: int) -> Finish:
     config = brain.config
     try:
-        async with asyncio.timeout(config.timeout_seconds) as deadline:
-            finish = await _stream(brain, prompt, reply, most_bytes)
-    except TimeoutError:
-        if not deadline.expired():
-            raise
-        raise CallTimeoutError(
-            f"The brain {config.name} took over {config.timeout_seconds:g} seconds "
-            f"(brains.{config.name}.timeout_seconds, or limits.call_seconds)"
-        ) from None
-    reply.end()
-    if reply.emotion or reply.text.strip():
+        finish = await contained(_stream(brain, prompt, draft, most_bytes), config, config.timeout_seconds, turn.id)
+    except CallTimeoutError as error:
+        raise CallTimeoutError(f"{error} (brains.{config.name}.timeout_seconds, or limits.call_seconds)") from None
+    finally:
+        draft.close()
+    if draft.emotion or draft.text.strip():
         return finish
     if finish.truncated:
         raise PermanentError(
@@ -105,21 +87,25 @@ async def _call(brain: Brain, prompt: Prompt, reply: Reply, most_bytes: int) -> 
     raise EmptyReplyError(f"The brain {config.name} gave an empty reply")
 
 
-async def _stream(brain: Brain, prompt: Prompt, reply: Reply, most_bytes: int) -> Finish:
+async def _stream(brain: Brain, prompt: Prompt, draft: Draft, most_bytes: int) -> Finish:
     finish, events = Finish(), brain.reply(prompt)
     try:
         async for event in events:
+            if draft.is_closed:  # the brain swallowed its cancellation
+                return finish
             if isinstance(event, Text):
-                reply.say(event.text)
+                draft.say(event.text)
             elif isinstance(event, Reasoning):
-                reply.reason(event.text)
+                draft.reason(event.text)
             elif isinstance(event, Finish):
                 finish = event
             else:
                 raise BrainBugError(f"The brain {brain.config.name} must yield Text, Reasoning or Finish")
-            if reply.size > most_bytes:
-                return Finish(truncated=True)
+            if draft.size > most_bytes:
+                finish = Finish(truncated=True)
+                break
     finally:
         if close := getattr(events, "aclose", None):
             await close()
+    draft.end()
     return finish

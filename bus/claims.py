@@ -1,0 +1,90 @@
+"""Taking ready turns under a lease. What a claim brings back is parsed here, each turn by itself."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import structlog
+from pydantic import ValidationError
+
+from bus.errors import BusUnavailableError
+from bus.lanes import AdmittedTurn, Fail
+from bus.redis.calls import Call, Flag
+from bus.redis.link import ANSWER_SECONDS, Link, parse_record
+from schemas.envelopes import TurnEnvelope
+from schemas.names import new_id
+from schemas.records import ConversationRecord, Row, TurnRecord
+from schemas.refusals import faults, summary
+from schemas.requests import first_line
+
+log = structlog.get_logger()
+
+
+class Wanted(NamedTuple):
+    slots: int
+    automated: int  # how many of them automated turns get first
+    suspect: bool  # whether it may take one
+
+
+class Claimed(NamedTuple):
+    turns: list[AdmittedTurn]
+    full: bool  # it stopped at a limit, so more may be ready
+    suspects_wait: bool
+
+
+class _Leased(NamedTuple):
+    id: str
+    record: bytes
+    envelope: bytes | None
+    conversation: bytes | None
+    position: int
+    reports: list[bytes]
+
+
+@dataclass
+class Claim(Call[tuple[list[_Leased], Flag, Flag]]):
+    """Answers the fields of `Claimed`, with its turns unparsed."""
+
+    brain: str
+    token: str
+    slots: int
+    automated: int
+    suspect: bool
+
+
+class Claims:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._pipeline = link.pipeline(ANSWER_SECONDS)  # so that the next claim never waits behind the last commits
+
+    async def claim(self, brain: str, wanted: Wanted) -> Claimed:
+        token = new_id()
+        leased, full, suspects_wait = await self._link.run(Claim(brain, token, *wanted), via=self._pipeline)
+        turns = []
+        for each in leased:
+            try:
+                turns.append(_parse(each, token))
+            except ValidationError as error:
+                await self._fail_unreadable(each.id, token, error)
+        return Claimed(turns, full, suspects_wait)
+
+    async def _fail_unreadable(self, turn_id: str, token: str, error: ValidationError) -> None:
+        """A newer admission worker may have written it, so its words are kept for a retry."""
+        detail = f"Its worker cannot read the turn's {error.title} ({summary(faults(error))}). Upgrade it, then retry."
+        log.error("turn unreadable", turn=turn_id, reason=detail)
+        with contextlib.suppress(BusUnavailableError):  # its lease then lapses, and the next claim fails it
+            await self._link.run(Fail(turn_id, token, "invalid_envelope", detail, first_line(detail), fallback=False))
+
+
+def _parse(leased: _Leased, token: str) -> AdmittedTurn:
+    record = TurnRecord.model_validate_json(leased.record)
+    return AdmittedTurn(
+        id=leased.id,
+        token=token,
+        brain=record.brain,
+        record=record,
+        envelope=TurnEnvelope.model_validate_json(leased.envelope or b"null"),
+        conversation=ConversationRecord.model_validate_json(leased.conversation or b"null"),
+        position=leased.position,
+        reports=[row for stored in leased.reports if (row := parse_record(Row, stored))],
+    )

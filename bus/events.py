@@ -1,0 +1,25 @@
+"""A turn's events as Redis holds them: "<name> <JSON>". An event's id is its position in the list."""
+
+from typing import Literal, NamedTuple
+
+from pydantic_core import to_json
+
+EVENT_CHARACTERS = 4096  # bounds what one read of a listener holds
+
+Piece = Literal["text", "reasoning", "reset"]
+
+
+class Events(NamedTuple):
+    encoded: list[bytes]
+    speaks: bool  # some of them are text
+
+
+def encode_events(pieces: list[tuple[Piece, list[str]]]) -> Events:
+    encoded, speaks = [], False
+    for name, texts in pieces:
+        if name == "reset":
+            encoded.append(b"reset {}")
+        text, speaks = "".join(texts), speaks or name == "text"
+        for start in range(0, len(text), EVENT_CHARACTERS):
+            encoded.append(b'%b {"text":%b}' % (name.encode(), to_json(text[start : start + EVENT_CHARACTERS])))
+    return Events(encoded, speaks)

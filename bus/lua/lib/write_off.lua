@@ -1,0 +1,52 @@
+-- Ending a turn whose data is missing or damaged, so that its lane moves on and its words become a dead letter.
+-- include conversations finish
+
+local function first_event(id)
+  return cjson.decode(string.match(redis.call("LINDEX", key.events .. id, 0), "^accepted (.*)"))
+end
+
+local function load_envelope(id)
+  return load_record(key.envelope .. id)
+end
+
+local function drop_unless(kind, name)
+  if redis.call("TYPE", name).ok ~= kind then redis.call("DEL", name) end
+end
+
+local function text(value)
+  return type(value) == "string" and value or nil
+end
+
+-- The first event and the envelope say again most of what a lost record did.
+local function rebuilt_turn(id, known, accepted, conversation_id)
+  local conversation, envelope = salvage(load_conversation, conversation_id), salvage(load_envelope, id)
+  local sender = text(known.sender) or text(envelope.viewer) or settings.owner
+  return {
+    id = id, state = "admitted", conversation = conversation_id, sender = sender, viewer = text(known.viewer) or sender,
+    brain = text(known.brain) or accepted.brain or text(envelope.brain) or "", queued_at = now(),
+    previous = text(known.previous), report = text(known.report), request = text(known.request),
+    fingerprint = text(known.fingerprint),
+    private = known.private or conversation.private or not (conversation.id or known.state), -- in doubt, keep no words
+  }
+end
+
+-- Returns whether there was an open turn to end.
+local function write_off(id, lane_id)
+  local known, accepted = salvage(load_turn, id), salvage(first_event, id)
+  local conversation_id = lane_id or accepted.conversation_id or text(known.conversation)
+  for name in pairs(roster().brains) do score_later(key.waiting .. name, id, false) end
+  set_timer("lease", id, false)
+  if not conversation_id then -- the review finds its lane, once another turn waits behind it
+    return redis.call("UNLINK", key.turn .. id, key.envelope .. id, key.events .. id) > 0
+  end
+
+  drop_unless("list", key.lane .. conversation_id)
+  if known.last_event then
+    drop_from_lane(conversation_id, id)
+    return false
+  end
+  drop_unless("list", key.events .. id)
+  drop_unless("string", key.envelope .. id)
+  finish(rebuilt_turn(id, known, accepted, conversation_id), "failed", DAMAGED)
+  return true
+end

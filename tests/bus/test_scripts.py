@@ -1,0 +1,95 @@
+"""The seam between Python and Lua: each side says what the other does, and the assembled scripts are clean."""
+
+import dataclasses
+import re
+import subprocess
+from importlib.resources import files
+
+import pytest
+
+import bus.archive
+import bus.jobs
+import bus.stats
+from bus.errors import DataError
+from bus.redis.calls import Call, codec_of
+from bus.redis.keys import Keys
+from bus.redis.scripts import assemble, settings_for
+from bus.verdicts import InvalidVerdict, ReportVerdict, TurnVerdict
+from schemas.records import ConversationRecord, TurnRecord
+from schemas.settings import Settings
+from tests.conftest import need
+
+LUA = files(bus) / "lua"
+NAMES = sorted(path.name.removesuffix(".lua") for path in LUA.iterdir() if path.is_file())
+CALLS = {codec_of(kind).script: kind for kind in Call.__subclasses__()}
+
+
+def members(table, source):
+    return set(re.findall(rf"(?<![\w.]){table}\.(\w+)", re.sub(r'--.*|"[^"\n]*"', "", source)))
+
+
+def fields(*kinds):
+    return {field.name for kind in kinds for field in dataclasses.fields(kind)}
+
+
+def test_every_script_has_one_class():
+    assert sorted(CALLS) == NAMES
+    assert len(Call.__subclasses__()) == len(NAMES)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_script_names_only_what_python_gives_it(name, tmp_path):
+    script, own_text = assemble(name), (LUA / f"{name}.lua").read_text()
+    given = settings_for(script, Settings(data_dir=tmp_path, config_dir=tmp_path)).decode()
+    assert members("call", own_text) <= fields(CALLS[name])
+    assert members("verdict", script.source) <= fields(TurnVerdict, ReportVerdict, InvalidVerdict)
+    assert members("(?:turn|ended)", script.source) <= {*TurnRecord.model_fields, "alias"}
+    assert members("conversation", script.source) <= set(ConversationRecord.model_fields)
+    assert members("key", script.source) <= set(vars(Keys("home")))
+    assert members("settings", script.source) == set(re.findall(r'"(\w+)":', given))
+    assert members("constants", script.source) == set(re.findall(r"(\w+) = ", script.source.splitlines()[1])[1:])
+
+
+def test_luacheck_passes_the_assembled_scripts(tmp_path):
+    for name in NAMES:
+        (tmp_path / name).write_text(assemble(name).source)
+    command = [need("luacheck"), *NAMES, "--std", "lua51", "--formatter", "plain", "--codes", "--no-max-line-length"]
+    command += ["--read-globals", "redis", "cjson", "ARGV"]
+    found = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert found.returncode in (0, 1), found.stdout + found.stderr
+
+    complaints, unused_in = set(), {}
+    for name, line, complaint in re.findall(r"(\w+):(\d+):\d+: (.*)", found.stdout):
+        place = assemble(name).place(int(line))
+        if "W211" in complaint and place.startswith(("lib/", "(head)")):
+            unused_in.setdefault((place, complaint), set()).add(name)
+        else:
+            complaints.add(f"{place}: {complaint}")
+    # A library's function is dead only if no script that includes it uses it.
+    for (place, complaint), names in unused_in.items():
+        if names == {name for name in NAMES if place.partition(":")[0] in (path for _, path in assemble(name).parts)}:
+            complaints.add(f"{place}: {complaint}")
+    assert not complaints
+
+
+@pytest.mark.parametrize("redis", [None, "memory"])
+async def test_an_error_names_its_file_and_line(start, redis, logs):
+    house = await start(redis=redis)
+    await house.redis.set(house.bus.link.keys.pins, "not a hash")
+    with pytest.raises(DataError, match="WRONGTYPE") as raised:
+        await house.bus.credentials.set_pin_hash("dad", "hash")
+
+    line = int(re.search(r"set_pin\.lua:(\d+)", str(raised.value))[1])
+    assert "key.pins" in (LUA / "set_pin.lua").read_text().splitlines()[line - 1]
+    assert [entry["reason"] for entry in logs if entry["event"] == "script failed"] == [str(raised.value)]
+
+
+async def test_households_share_their_scripts(start, new_redis):
+    async def scripts_after_a_turn(house):
+        await house.ask(conversation_id="chief")
+        return (await house.redis.info("memory"))["number_of_cached_scripts"]
+
+    server = new_redis()
+    first = await scripts_after_a_turn(await start(redis=server))
+    other = await start(redis=server, household={"name": "cabin", "owner": "gran"}, limits={"lane_turns": 7})
+    assert await scripts_after_a_turn(other) == first
