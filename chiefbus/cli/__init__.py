@@ -50,4 +50,9 @@ def _fill_closed_streams() -> None:
 def main() -> None:
     _fill_closed_streams()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # for a terminal that is not UTF-8
-    app(prog_name="chiefbus")
+    try:
+        app(prog_name="chiefbus")
+    except SystemExit as ending:
+        if loop := sys.modules.get("chiefbus.runtime.loop"):  # not imported for `--help`
+            loop.exit_if_held_up(ending.code)
+        raise

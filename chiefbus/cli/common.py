@@ -44,15 +44,14 @@ def run(main: Coroutine[Any, Any, T]) -> T:
     """Runs a command. An error that is meant for the user ends it with its message and exit status 1."""
     import asyncio
 
-    import uvloop
-
     from bus.errors import BusError
     from chiefbus.runtime.data_folder import StartError
+    from chiefbus.runtime.loop import run_to_end
     from schemas.brains import BrainError
     from schemas.refusals import RefusedError
 
     try:
-        return uvloop.run(main)
+        return run_to_end(main)
     except asyncio.CancelledError:
         raise typer.Exit(130) from None
     except RefusedError as error:

@@ -8,6 +8,7 @@ import structlog
 from pydantic_core import to_json
 from structlog.typing import EventDict, Processor
 
+from workers.providers.secrets import hide_secrets
 from workers.worker import describe
 
 
@@ -39,5 +40,5 @@ class _Libraries(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None
-        message = str(record.msg).strip().partition("\n")[0]
+        message = hide_secrets(str(record.msg)).strip().partition("\n")[0]
         structlog.get_logger().log(record.levelno, message, logger=record.name, **(describe(error) if error else {}))

@@ -63,7 +63,7 @@ def as_brain_error(error: BaseException, config: BrainConfig, turn_id: str | Non
     except Exception as flaw:
         error = flaw
     log.error("brain raised", **_about(config, turn_id), **describe(error))
-    return BrainBugError(f"The brain {config.name} raised {type(error).__name__}. Its worker's log says where.")
+    return BrainBugError(f"The brain {config.name} raised {type(error).__name__}. The log says where.")
 
 
 def fit_to_show(text: str, config: BrainConfig) -> str:

@@ -7,6 +7,7 @@ from chiefbus.operations.status import asked_for
 from schemas.brains import Brain, BrainError, SetupError
 from schemas.settings import Settings
 from schemas.status import BrainView, Status
+from workers.brains.containment import contained
 from workers.providers import catalog
 
 CHECK_SECONDS = 20
@@ -42,16 +43,16 @@ async def _try(name: str, subject: str, settings: Settings) -> Finding:
     except SetupError as error:
         return Finding("fault", subject, str(error))
     try:
-        async with asyncio.timeout(CHECK_SECONDS):
-            try:
-                await brain.check()
-            finally:
-                await brain.close()
+        await contained(_check_and_close(brain), brain.config, CHECK_SECONDS)
     except BrainError as error:
-        key = brain.config.api_key
-        return Finding("fault", subject, str(error).replace(key, "[key]") if key else str(error))
-    except Exception as error:  # a plug-in's own, whose message may quote a key
-        return Finding("fault", subject, f"Its check ended in {type(error).__name__}.", f"See [brains.{name}].")
+        return Finding("fault", subject, str(error))
     if type(brain).check is Brain.check:
         return Finding("ok", subject, "It loads.")
     return Finding("ok", subject, f"It answers for {brain.config.model}." if brain.config.model else "It answers.")
+
+
+async def _check_and_close(brain: Brain) -> None:
+    try:
+        await brain.check()
+    finally:
+        await brain.close()
