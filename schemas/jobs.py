@@ -12,7 +12,7 @@ class JobOutcome(BaseModel):
     """How a whole run ended, its turn included."""
 
     run_id: str = Field(description="Also the key of its report, and the id of its turn.")
-    at: datetime = Field(description="When the run ended, or sent its turn if it had one.")
+    at: datetime
     status: Literal["ok", "failed"]
     code: str | None = Field(None, description="The cause of a failure, such as `command_failed`.")
     conversation_id: str | None = Field(None, description="Where the full text is.")

@@ -28,6 +28,8 @@ def need(*programs):
 def pytest_configure():
     # A shell starts a background job with Ctrl-C ignored, and the processes that the tests start would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Or each of the hundreds of processes that the tests start would compile the source again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -18,6 +18,20 @@ local function sign_in(call)
   end
 end
 
+-- What was timed while Redis's clock ran ahead would otherwise wait for it to get there again.
+local function follow_clock_back()
+  local state = roster()
+  local ahead = (state.swept_at or 0) - now()
+  if ahead <= settings.review_millis then return end
+  state.grace_until = now() + settings.lease_millis
+  for _, worker in pairs(state.workers) do worker.seen_at = math.min(worker.seen_at, now()) end
+  for _, brain in pairs(state.brains) do brain.seen_at, brain.cooldown = math.min(brain.seen_at, now()), nil end
+  local last = state.swept_at + 2 * settings.lease_millis
+  for _, timer in ipairs(redis.call("ZRANGEBYSCORE", key.timers, integer(state.grace_until), integer(last))) do
+    if not string.find(timer, "^private:") then score_later(key.timers, timer, state.grace_until) end
+  end
+end
+
 -- A gap between sweeps means that Redis was away, and that living workers could not renew. They get a lease to do so.
 local function in_grace()
   local state = roster()
@@ -81,6 +95,7 @@ end
 even_when_full()
 
 return each(function(call)
+  follow_clock_back()
   sign_in(call)
   local grace, reclaimed, written_off = in_grace(), {}, {}
   attempt(take_sample)

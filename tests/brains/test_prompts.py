@@ -91,6 +91,7 @@ async def test_an_overflow_is_tried_once_more_with_half_the_history(start, most,
     assert [[each.text for each in prompt.history[::2]] for prompt in brain.prompts[4:]] == [list("0123"), list("23")]
 
 
+@pytest.mark.slow
 async def test_a_turn_reads_no_more_from_10000_rows_than_from_100(start, new_redis):
     brain = ScriptedBrain(briefly, context_tokens=4096, max_output_tokens=1024)
     house = await start(

@@ -75,6 +75,7 @@ async def test_a_thawed_worker_writes_nothing_to_the_turn_it_lost(deploy, cli, h
     assert (await house.ask("two"))["message"]["text"] == said(first, "two")
 
 
+@pytest.mark.slow
 async def test_a_model_call_much_longer_than_the_lease_is_not_taken_over(deploy, cli, held):
     house = await deploy(lease_seconds=1.5)
     first, turn, _ = await holding_a_turn(house, cli)
@@ -97,6 +98,7 @@ async def test_a_second_admission_worker_carries_on_in_order(deploy, cli):
     assert (await house.texts(limit=1000))[::2] == [str(number) for number in range(100)]
 
 
+@pytest.mark.slow
 async def test_a_turn_that_kills_workers_becomes_a_dead_letter_and_its_neighbours_finish(deploy, cli, held):
     house = await deploy(serve={"held": ScriptedBrain()}, lease_seconds=0.8)
     await house.brain_worker.stop()  # so that all the turns wait, and the first process claims them together

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from bus.claims import Wanted
 from tests.support.harness import HeldBrain, ScriptedBrain, eventually, refusal
 
 PREFIX = "chiefbus:{home}:"
@@ -204,3 +205,16 @@ async def test_a_renewal_that_fails_is_logged_once(start, new_redis, logs):
     server.start()
     await eventually(lambda: any(entry["event"] == "Redis is back" for entry in logs))
     assert [entry["turns"] for entry in logs if entry["event"] == "leases not renewed"] == [1]
+
+
+async def test_leases_lapse_though_they_were_given_while_redis_clock_ran_a_day_ahead(idle):
+    turn = await idle.send()
+    await idle.admission.stop()
+    await idle.bus.claims.claim("echo", Wanted(slots=1, automated=0, suspect=False))
+    roster = json.loads(await idle.redis.get(f"{PREFIX}roster"))
+    roster["swept_at"] = roster["grace_until"] = tomorrow = int(await idle.bus.link.now() + 86_400) * 1000
+    await idle.redis.set(f"{PREFIX}roster", json.dumps(roster))
+    await idle.redis.zadd(f"{PREFIX}timers", {f"lease:{turn}": tomorrow + 900})
+
+    await idle.add_brains()
+    assert await states(idle, [turn]) == ["done"]

@@ -60,6 +60,7 @@ async def test_dead_letters_are_capped_and_the_oldest_go(start):
     assert len(await house.redis.keys("*:letter:*")) == 3
 
 
+@pytest.mark.slow
 async def test_the_operators_commands(start, cli, real_redis):
     async def script(prompt):
         if not mended:

@@ -184,6 +184,7 @@ async def spent_at_once(prompt):
     yield
 
 
+@pytest.mark.slow
 async def test_a_long_conversations_turn_records_are_erased_in_stretches(start, real_redis):
     house = await start(limits={"lane_turns": 3000})
     doomed = await house.conversation()

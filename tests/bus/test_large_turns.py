@@ -25,6 +25,7 @@ async def house(start, new_redis):
 
 @pytest.mark.parametrize("small_first", [0, 200])
 @pytest.mark.parametrize("message", ["x" * MIB, '"' * (MIB // 2)], ids=["letters", "quotes"])
+@pytest.mark.slow
 async def test_a_backlog_of_large_turns_is_admitted_and_answered_in_order(house, message, small_first):
     await (await house.add_brains()).stop()  # so that turns are admitted for it, and pile up
     for _ in range(small_first):

@@ -43,6 +43,7 @@ async def test_with_redis_away_the_door_answers_503_and_a_resend_runs_once(new_r
     assert await up.stop() == 0
 
 
+@pytest.mark.slow
 async def test_after_a_restart_streams_resume_and_no_living_worker_loses_its_turn(new_redis, cli, app):
     redis, held = new_redis(**DURABLE), Holder(cli)
     cli.env |= {"CHIEFBUS_REDIS_URL": redis.url, "CHIEFBUS_WORKERS__LEASE_SECONDS": "3"}
@@ -65,6 +66,7 @@ async def test_after_a_restart_streams_resume_and_no_living_worker_loses_its_tur
     assert (await app.ask("two"))["state"] == "done"
 
 
+@pytest.mark.slow
 async def test_a_redis_that_comes_back_empty_ends_the_open_streams(new_redis, cli, app):
     redis, held = new_redis(), Holder(cli)
     up = await cli.start("up", env={"CHIEFBUS_REDIS_URL": redis.url})
@@ -105,6 +107,7 @@ async def test_connections_that_are_reset_between_two_commands_are_opened_again(
 
 
 @pytest.mark.parametrize("server", ["redis-server", "valkey-server"])
+@pytest.mark.slow
 async def test_a_full_redis_refuses_new_turns_finishes_the_old_and_resumes_once_there_is_room(
     new_redis, cli, app, server
 ):

@@ -5,6 +5,7 @@ import stat
 import subprocess
 import sys
 
+import pytest
 import redis
 
 from chiefbus.runtime.launch import exposure_warning
@@ -41,6 +42,7 @@ async def test_the_demo_tells_the_story_with_or_without_redis(cli):
     assert not cli.data.exists()
 
 
+@pytest.mark.slow
 async def test_up_keeps_the_room_across_a_restart_and_ctrl_c_stops_its_redis(cli, real_redis):
     await cli.run("init")
     await cli.run("init", status=1)
@@ -104,6 +106,7 @@ async def test_a_data_folder_too_deep_for_a_socket_still_works(cli, real_redis):
     assert (await cli.run("turns", "list")).stdout == "No turn is open.\n"
 
 
+@pytest.mark.slow
 async def test_pins_and_tokens_can_be_set_before_up_runs(cli, real_redis):
     cli.configure('[household]\npeople = ["mom"]\n[door]\ntrusted = []')
     token = (await cli.run("token", "add", "laptop")).stdout

@@ -74,6 +74,7 @@ def peak_mib(process):
     return int(status["VmHWM"].split()[0]) / 1024
 
 
+@pytest.mark.slow
 async def test_a_body_is_at_most_4_mib_and_an_upload_20(capped):
     house = await capped()
     body = json.dumps({"message": "x" * (4 * MIB - 15)})
@@ -123,6 +124,7 @@ async def test_a_turn_takes_at_most_20_attachments(capped):
     assert (await house.reaches(await house.xadd({"message": "", "attachments": [upload_id] * 21})))["status"] == 422
 
 
+@pytest.mark.slow
 async def test_a_full_lane_refuses_and_other_lanes_go_on(capped, cli):
     Holder(cli)
     house, in_the_room = await capped(), {"message": "hi", "conversation_id": "chief"}
@@ -137,6 +139,7 @@ async def test_a_full_lane_refuses_and_other_lanes_go_on(capped, cli):
     await house.spoke(await house.send())
 
 
+@pytest.mark.slow
 async def test_a_flood_fills_the_bus_to_its_limit_and_no_further(capped, cli):
     Holder(cli)
     house = await capped(waiting_turns=2_000, lane_turns=1_000_000)

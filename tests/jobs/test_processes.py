@@ -83,6 +83,7 @@ def crew(cli, new_redis, start):
     return Crew(cli, new_redis(appendonly="yes", appendfsync="always"), start)
 
 
+@pytest.mark.slow
 async def test_three_workers_with_one_killed_mid_run_give_one_turn_and_one_report_a_slot(crew):
     await crew.open(0)
     # A slot is made to come by setting back how far the job has counted, so that no real one comes meanwhile.
@@ -106,6 +107,7 @@ async def test_three_workers_with_one_killed_mid_run_give_one_turn_and_one_repor
     assert (len(crew.brain.prompts), len(crew.starts())) == (2, 3)
 
 
+@pytest.mark.slow
 async def test_a_frozen_worker_loses_its_command_and_adds_nothing_when_it_wakes(crew):
     await crew.open(2)
     await run_now(crew.house.bus, "chore")
@@ -139,6 +141,7 @@ async def test_a_worker_outlasts_a_restart_of_redis(crew):
     assert "Traceback" not in worker.output
 
 
+@pytest.mark.slow
 async def test_the_operator_runs_and_lists_jobs(cli, real_redis):
     cli.configure(f"""
         [jobs.brief]

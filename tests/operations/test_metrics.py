@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import httpx
+import pytest
 
 from chiefbus import Finish, PermanentError, QuotaError, Text
 from schemas.records import Credential
@@ -197,6 +198,7 @@ async def test_promtool_passes_the_metrics_and_the_rules_and_the_manual_covers_b
     assert set(re.findall(r"\| `(chiefbus_\w+)`", manual)) == set(re.findall(r"# TYPE (\w+)", text))
 
 
+@pytest.mark.slow
 async def test_a_real_prometheus_scrapes_a_door_with_the_shipped_configuration(cli, real_redis, tmp_path):
     program, address = need("prometheus"), f"127.0.0.1:{free_port()}"
     await cli.start("up")

@@ -137,6 +137,7 @@ def test_prometheus_finds_its_files_and_the_door(compose, tmp_path):
     assert f"door:{compose['services']['door']['environment']['CHIEFBUS_DOOR__PORT']}" in scrape.read_text()
 
 
+@pytest.mark.slow
 async def test_the_host_needs_no_credential_and_another_container_needs_a_token(stack):
     (stack.household / "avatars" / "plain").mkdir(parents=True)
     (stack.household / "avatars" / "plain" / "neutral.png").write_bytes(b"a face")
@@ -165,6 +166,7 @@ async def test_the_host_needs_no_credential_and_another_container_needs_a_token(
     assert not await stack.is_healthy("door")
 
 
+@pytest.mark.slow
 async def test_a_worker_is_unhealthy_when_it_is_frozen_on_another_host_or_without_redis(stack):
     (stack.household / "chiefbus.toml").write_text("workers.lease_seconds = 2")
     admission = await stack.start("admission").says("ready")

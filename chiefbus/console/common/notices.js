@@ -9,6 +9,8 @@ const AWAY = {
   bus_unavailable: "Redis is not answering. Trying again…",
 };
 
+const DISK_FULL = "The disk is full, so nothing can be saved. Free some space on it.";
+
 const banner = h("p.banner", { role: "alert" });
 const toast = h("p.toast", { role: "status" });
 const troubles = new Map();
@@ -18,7 +20,7 @@ document.body.append(h("div.notices", {}, banner, toast));
 
 /** Each source keeps its own trouble until it next succeeds, which it tells with no error. */
 export function noteTrouble(source, error) {
-  if (error) troubles.set(source, AWAY[error.code] ?? error.message);
+  if (error) troubles.set(source, error.message.includes("disk is full") ? DISK_FULL : (AWAY[error.code] ?? error.message));
   else troubles.delete(source);
   setText(banner, troubles.values().next().value);
   document.body.classList.toggle("stale", troubles.size > 0);
