@@ -31,7 +31,7 @@ local function record_or_refuse(verdict, brains)
 end
 
 return each(function(call)
-  local head = redis.call("XRANGE", key.inbox, "-", "+", "COUNT", 1)[1]
+  local head = redis.call("XRANGE", key.inbox, "-", "+", "COUNT", "1")[1]
   if not head or head[1] ~= call.verdicts[1].entry then return nil end
   if (redis.call("GET", key.epoch) or "0") ~= call.epoch then return nil end
 

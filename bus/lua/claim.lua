@@ -11,7 +11,7 @@ local function lease(turn, token)
   redis.call("SET", key.turn .. turn.id, record)
 
   local stored = redis.call("MGET", key.envelope .. turn.id, key.conversation .. turn.conversation)
-  local reports = turn.conversation == ROOM and redis.call("LRANGE", key.reports, 0, -1) or {}
+  local reports = turn.conversation == ROOM and redis.call("LRANGE", key.reports, "0", "-1") or {}
   return { turn.id, record, stored[1], stored[2], position, reports }
 end
 
@@ -33,7 +33,8 @@ return each(function(call)
   local function take(queue, most)
     if most <= 0 or is_full() then return end
     local ready = key.ready .. call.brain .. ":" .. queue
-    local _, ids = attempt(function() return redis.call("LPOP", ready, math.min(most, call.slots - #claimed)) end)
+    local wanted = integer(math.min(most, call.slots - #claimed))
+    local _, ids = attempt(function() return redis.call("LPOP", ready, wanted) end)
     for i, id in ipairs(ids or {}) do
       if is_full() then
         for last = #ids, i, -1 do redis.call("LPUSH", ready, ids[last]) end

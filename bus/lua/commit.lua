@@ -11,6 +11,7 @@ local function leave_doorway(turn, call, room_message_id)
 end
 
 local function end_cooldown(name)
+  if not string.find(redis.call("GET", key.roster) or "", '"cooldown"', 1, true) then return end -- spares parsing it
   local brain = roster().brains[name]
   if brain and brain.cooldown then
     brain.cooldown = nil
@@ -29,7 +30,7 @@ return each_leased(function(turn, call)
   local user_number, user = next_row(conversation, call.user, "parent_id", parent)
   local user_id = row_id(conversation, user_number)
   local reply_number, reply = next_row(conversation, call.reply, "parent_id", user_id)
-  redis.call("HSET", key.rows .. conversation.id, user_number, user, reply_number, reply)
+  redis.call("HSET", key.rows .. conversation.id, integer(user_number), user, integer(reply_number), reply)
   index_pair(conversation, user_number, call.weight)
   if turn.digest then index_rows(conversation, turn.digest, user_number .. " " .. reply_number) end
   conversation.title, conversation.last_answered = conversation.title or call.title, turn.id

@@ -6,7 +6,7 @@ epoch = epoch or "0"
 
 local function events_of(id, call)
   if call.most == 0 then return {} end
-  return redis.call("LRANGE", key.events .. id, call.after, call.after + call.most - 1)
+  return redis.call("LRANGE", key.events .. id, integer(call.after), integer(call.after + call.most - 1))
 end
 
 return each(function(call)

@@ -7,6 +7,7 @@ import hashlib
 import json
 import re
 from bisect import bisect_right
+from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -35,6 +36,7 @@ _CONSTANTS = {
     "deletes": DELETES,
 }
 _INCLUDE = re.compile(r"^-- include (.+)$", re.MULTILINE)
+_FUNCTION = re.compile(r"^local function (?P<name>\w+)\((?:.* end$|(?s:.*?)^end$)", re.MULTILINE)
 _PLACE = re.compile(r'(?:@?user_script|\[string "[^"]*"\]): ?(\d+)')  # as Redis and fakeredis write it
 
 
@@ -67,6 +69,8 @@ def assemble(name: str) -> Script:
 
     include("lib/base.lua")
     include(f"{name}.lua")
+    while unused := _unused_functions("".join(texts.values())):
+        texts = {path: _without(unused, text) for path, text in texts.items()}
     source, parts = _head("".join(texts.values())), [(1, "(head)")]
     for path, text in texts.items():
         parts.append((source.count("\n") + 1, path))
@@ -100,6 +104,17 @@ def settings_for(script: Script, settings: Settings) -> bytes:
 
 def millis(seconds: float) -> int:
     return max(round(seconds * 1000), 1)
+
+
+def _unused_functions(source: str) -> set[str]:
+    """Lua makes every function anew on each run, which costs a lone turn more than its commands do."""
+    words = Counter(re.findall(r"\w+", re.sub(r"--.*", "", source)))
+    return {found["name"] for found in _FUNCTION.finditer(source) if words[found["name"]] == 1}
+
+
+def _without(functions: set[str], text: str) -> str:
+    """Every line keeps its number."""
+    return _FUNCTION.sub(lambda found: "\n" * found[0].count("\n") if found["name"] in functions else found[0], text)
 
 
 def _head(body: str) -> str:

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import subprocess
+from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 
 import pytest
@@ -58,18 +59,26 @@ def test_luacheck_passes_the_assembled_scripts(tmp_path):
     found = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert found.returncode in (0, 1), found.stdout + found.stderr
 
-    complaints, unused_in = set(), {}
-    for name, line, complaint in re.findall(r"(\w+):(\d+):\d+: (.*)", found.stdout):
-        place = assemble(name).place(int(line))
-        if "W211" in complaint and place.startswith(("lib/", "(head)")):
-            unused_in.setdefault((place, complaint), set()).add(name)
-        else:
-            complaints.add(f"{place}: {complaint}")
-    # A library's function is dead only if no script that includes it uses it.
-    for (place, complaint), names in unused_in.items():
-        if names == {name for name in NAMES if place.partition(":")[0] in (path for _, path in assemble(name).parts)}:
-            complaints.add(f"{place}: {complaint}")
-    assert not complaints
+    complaints = re.findall(r"(\w+):(\d+):\d+: (.*)", found.stdout)
+    located = {f"{assemble(name).place(int(line))}: {complaint}" for name, line, complaint in complaints}
+    # A library's value need not be used by every script that includes it.
+    assert not {each for each in located if not re.match(r"(lib/|\(head).*W211", each)}
+
+
+def test_every_function_is_used_by_some_script():
+    def functions(texts):
+        return set(re.findall(r"^local function (\w+)", "".join(texts), re.MULTILINE))
+
+    written = functions(path.read_text() for path in LUA.rglob("*.lua"))
+    assert functions(assemble(name).source for name in NAMES) == written
+
+
+async def test_scripts_write_the_times_that_python_would(house):
+    days = [datetime(1970, 1, 1, 23, 59, 58, 123_000) + timedelta(days=number) for number in range(0, 60_000, 3)]
+    script = "local function once() end\n" + (LUA / "lib/timestamp.lua").read_text()
+    script += "local times = {} for i, millis in ipairs(ARGV) do times[i] = iso(tonumber(millis)) end return times"
+    times = await house.redis.eval(script, 0, *(round(day.replace(tzinfo=UTC).timestamp() * 1000) for day in days))
+    assert times == [f"{day.isoformat(timespec='milliseconds')}Z".encode() for day in days]
 
 
 @pytest.mark.parametrize("redis", [None, "memory"])

@@ -117,7 +117,7 @@ local function attempt(step, turn_id, place)
 end
 
 local function write_counts()
-  for field, amount in pairs(later.counts) do redis.call("HINCRBY", key.counters, field, amount) end
+  for field, amount in pairs(later.counts) do redis.call("HINCRBY", key.counters, field, integer(amount)) end
 end
 
 local function write_later()

@@ -70,7 +70,7 @@ end
 
 -- Lets a prompt read the latest pairs by weight, whatever other rows lie between them.
 local function index_pair(conversation, user_row, weight)
-  redis.call("ZADD", key.pairs .. conversation.id, conversation.weight, user_row)
+  redis.call("ZADD", key.pairs .. conversation.id, integer(conversation.weight), integer(user_row))
   conversation.weight = conversation.weight + weight
   conversation.last_reply = user_row + 1
 end

@@ -17,7 +17,7 @@ local function start_waiting(turn)
   -- The sweep reviews a brain for as long as turns wait for it.
   local timer = "brain:" .. turn.brain
   later.hooks[timer] = later.hooks[timer] or function()
-    redis.call("ZADD", key.timers, "NX", now() + settings.review_millis, timer)
+    redis.call("ZADD", key.timers, "NX", integer(now() + settings.review_millis), timer)
   end
 end
 
@@ -61,7 +61,7 @@ end
 -- Returns whether the turn headed the lane. If so, the next one is readied.
 local function drop_from_lane(conversation_id, id)
   local lane = key.lane .. conversation_id
-  local head, next_id = unpack(redis.call("LRANGE", lane, 0, 1))
+  local head, next_id = unpack(redis.call("LRANGE", lane, "0", "1"))
   if head ~= id then
     redis.call("LREM", lane, -1, id)
     return false
