@@ -70,7 +70,10 @@ class Claims:
 
     async def _fail_unreadable(self, turn_id: str, token: str, error: ValidationError) -> None:
         """A newer admission worker may have written it, so its words are kept for a retry."""
-        detail = f"Its worker cannot read the turn's {error.title} ({summary(faults(error))}). Upgrade it, then retry."
+        found = faults(error)
+        detail = f"Its worker cannot read the turn's {error.title} ({summary(found)})."
+        if any(fault["problem"] == "unknown field" for fault in found):
+            detail += " Upgrade the worker, then retry the turn."
         log.error("turn unreadable", turn=turn_id, reason=detail)
         with contextlib.suppress(BusUnavailableError):  # its lease then lapses, and the next claim fails it
             await self._link.run(Fail(turn_id, token, "invalid_envelope", detail, first_line(detail), fallback=False))

@@ -36,3 +36,12 @@ async def persistently(call: Callable[[], Awaitable[T]]) -> T:
         except BusUnavailableError:
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.5)
+
+
+async def despite_damage(call: Callable[[], Awaitable[T]]) -> T:
+    """As `persistently`, for a worker's own loop: it lives on until the data that the log names is mended."""
+    while True:
+        try:
+            return await persistently(call)
+        except DataError:
+            await asyncio.sleep(1)

@@ -53,7 +53,7 @@ def pair_weight(message: str, reply: str) -> int:
 
 
 class History:
-    """What it remembers is checked against the conversation's record at each read, so it can never be stale."""
+    """What it remembers is checked against the conversation's record at each read: its weight and last turn."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
@@ -69,7 +69,7 @@ class History:
         pairs = [pair for pair in remembered.pairs if pair.offset >= start] if remembered else []
         if not (remembered and remembered.start <= start and pairs):
             pairs = await self._read(conversation, start) or await self._last_if_it_fits(conversation, budget)
-        elif pairs[-1].turn_id != conversation.last_answered:
+        elif (pairs[-1].turn_id, remembered.end) != (conversation.last_answered, conversation.weight):
             # Another worker has answered since. If the last pair known is still there, so are those before it.
             later = await self._read(conversation, pairs[-1].offset)
             pairs = pairs[:-1] + later if later[:1] == pairs[-1:] else await self._read(conversation, start)

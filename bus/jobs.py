@@ -100,7 +100,7 @@ class Jobs:
 
 
 def _snapshot(name: str, now: datetime, stored: bytes | None, stored_turn: bytes | None) -> JobSnapshot:
-    record = JobRecord.model_validate_json(stored) if stored else JobRecord(through=now)
+    record = parse_record(JobRecord, stored) or JobRecord(through=now)
     if record.run and record.run.stage == "turn" and (outcome := _outcome(record.run, stored_turn)):
         return JobSnapshot(name, now, record.ended(outcome), stored, has_unstored_outcome=True)
     return JobSnapshot(name, now, record, stored, has_unstored_outcome=False)

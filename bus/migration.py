@@ -49,7 +49,7 @@ async def open_store(link: Link) -> None:
     opened = await link.run(Open(FORMAT))
     if opened.format == OLDER_FORMAT:
         await _make_sure_older_workers_are_gone(link)
-        log.info("migrating the stored data", to_format=FORMAT)
+        log.info("migrating the stored data; no older door may still run", to_format=FORMAT)
         opened = await link.run(Open(FORMAT, migrate_from=OLDER_FORMAT))  # from here on, an older process refuses it
     if opened.format != FORMAT:
         raise BusError(
@@ -62,12 +62,15 @@ async def open_store(link: Link) -> None:
 
 
 async def _make_sure_older_workers_are_gone(link: Link) -> None:
-    """One that still ran would go on writing the older format. Only its next heartbeat tells it from a killed one."""
+    """One that still ran would go on writing the older format. Only its next heartbeat tells it from a killed one.
+
+    Its last may be old, if Redis has been down.
+    """
     roster, deadline = Roster(link), monotonic() + link.settings.workers.lease_seconds
-    first = latest = (await roster.read()).workers
+    first = latest = (await roster.read(with_lapsed=True)).workers
     while latest and monotonic() < deadline:
         await asyncio.sleep(WATCH_SECONDS)
-        latest = (await roster.read()).workers
+        latest = (await roster.read(with_lapsed=True)).workers
         if (await link.run(Open(FORMAT))).format != OLDER_FORMAT:
             return
         if living := next((card for id, card in latest.items() if card != first.get(id)), None):

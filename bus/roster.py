@@ -63,7 +63,7 @@ class Served:
 
 
 @dataclass
-class Sweep(Call[Swept]):
+class Heartbeat(Call[Swept]):
     workers: dict[str, WorkerCard]
     brains: dict[str, Served]
     leaving: bool
@@ -73,11 +73,11 @@ class Roster:
     def __init__(self, link: Link) -> None:
         self._link = link
 
-    async def read(self) -> RosterSnapshot:
+    async def read(self, *, with_lapsed: bool = False) -> RosterSnapshot:
         stored = await self._link.send("GET", self._link.keys.roster)
         roster = parse_record(RosterSnapshot, stored) or RosterSnapshot()
         roster.now = int(await self._link.now() * 1000)
-        oldest = roster.now - self._link.settings.workers.lease_seconds * 1000
+        oldest = 0 if with_lapsed else roster.now - self._link.settings.workers.lease_seconds * 1000
         roster.workers = {id: worker for id, worker in roster.workers.items() if worker.seen_at >= oldest}
         for brain in roster.brains.values():
             if brain.cooldown and brain.cooldown.ends_at <= roster.now:
@@ -87,7 +87,7 @@ class Roster:
     async def sweep(self, workers: dict[str, WorkerCard], *, leaving: bool = False) -> Swept:
         """Signs the workers in, and fires the timers that are due."""
         brains = {name: Served(self.fallback_of(name)) for worker in workers.values() for name in worker.brains}
-        return await self._link.run(Sweep(workers, brains, leaving))
+        return await self._link.run(Heartbeat(workers, brains, leaving))
 
     def fallback_of(self, brain: str) -> str | None:
         """In the form that scripts take."""

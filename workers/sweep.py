@@ -8,7 +8,7 @@ from time import monotonic
 import structlog
 
 from bus.bus import Bus
-from bus.errors import BusUnavailableError
+from bus.errors import BusUnavailableError, DataError
 from schemas.names import new_id
 from workers.worker import Worker
 
@@ -43,6 +43,8 @@ class Sweep:
                     away_since = monotonic()
                     log.warning("Redis is away", reason=str(error))
                 pause = RETRY_SECONDS
+            except DataError:  # the log has it
+                pause = self._bus.settings.workers.lease_seconds / 3
             else:
                 if away_since is not None:
                     log.info("Redis is back", seconds=round(monotonic() - away_since, 1))

@@ -63,7 +63,10 @@ class _Request:
         return self.asks[len(results) :]
 
     def refuse(self, error: exceptions.ResponseError) -> None:
-        _fail(self.asks, error, self.script.script if self.script else None)
+        script = self.script.script if self.script else None
+        if isinstance(cause := _translate(error, script), DataError):
+            log.error("command failed", command=script.name if script else self.command[0], reason=str(cause))
+        _fail(self.asks, error, script)
 
     def _take_fault(self, text: str, turn_id: str | None, place: int | None) -> None:
         assert self.script

@@ -45,7 +45,7 @@ async def _operator(viewer: TheViewer) -> Viewer:
 TheOperator = Annotated[Viewer, Depends(_operator)]
 
 
-async def _seen_conversation(conversation_id: str, caller: TheCaller) -> Conversation:
+async def seen_conversation(conversation_id: str, caller: TheCaller) -> Conversation:
     facts = await caller.bus.conversations.facts([conversation_id])
     viewer, conversation = caller.viewer(facts.quiet), facts.conversations.get(conversation_id)
     if conversation_id == ROOM and (refusal := viewer.room_refusal()):
@@ -55,7 +55,7 @@ async def _seen_conversation(conversation_id: str, caller: TheCaller) -> Convers
     return conversation
 
 
-SeenConversation = Annotated[Conversation, Depends(_seen_conversation)]
+SeenConversation = Annotated[Conversation, Depends(seen_conversation)]
 
 
 def require_owner(viewer: Viewer) -> None:

@@ -15,7 +15,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from chiefbus.door.errors import DOOR_BUSY, error_response
 from schemas.refusals import Refusal
 
-STALL_SECONDS = 30  # for a request's whole head, and for each piece of its body
+STALL_SECONDS = 30  # for a request's whole head, and for each piece of its body or its answer
 FEWEST_SPARE_FILES = 48
 MOST_SPARE_FILES = 512
 WARN_EVERY_SECONDS = 60
@@ -63,6 +63,7 @@ class Connection(HttpToolsProtocol):
         self._everyone = everyone
         self._reading: Literal["head", "body"] | None = None
         self._moved_at = monotonic()
+        self._unread = 0  # bytes that waited for the caller at the last check
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -108,7 +109,12 @@ class Connection(HttpToolsProtocol):
         self.transport.close()
 
     def _check(self) -> None:
-        if self.transport.is_closing():
+        before, self._unread = self._unread, self.transport.get_write_buffer_size()
+        if self._unread and self._unread == before:  # it has stopped reading, and a close would wait for it
+            self.transport.abort()
+            return
+        if self.transport.is_closing() or self._unread:
+            self._timer = self.loop.call_later(STALL_SECONDS, self._check)
             return
         if not self._is_waiting_for_caller():
             self._moved_at = monotonic()

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import sys
+from unittest.mock import Mock
 from urllib.parse import quote
 
 import pytest
 
-from chiefbus import BrainError, PermanentError, QuotaError, RetryError, SetupError, Text
+from chiefbus import BrainError, Finish, PermanentError, QuotaError, RetryError, SetupError, Text
 from tests.support import careful
 from tests.support.harness import ScriptedBrain, eventually, text_of
 
@@ -65,9 +66,10 @@ async def test_whatever_a_plug_in_raises_fails_its_turn_once(start, misbehave):
     assert len(brain.prompts) == 2
 
 
-async def test_a_plug_in_that_exits_when_asked_what_it_accepts_fails_that_turn(start):
+@pytest.mark.parametrize("error", [SystemExit(2), asyncio.CancelledError()])
+async def test_a_plug_in_that_raises_when_asked_what_it_accepts_fails_that_turn(start, error):
     brain = ScriptedBrain()
-    brain.accepts = lambda *_: sys.exit(2)
+    brain.accepts = Mock(side_effect=error)
     house = await start(serve={"echo": brain})
     assert (await house.ask(attachments=[await house.upload()]))["error"]["code"] == "brain_failed"
     assert (await house.ask())["state"] == "done"
@@ -189,3 +191,12 @@ async def test_no_plug_in_ends_up_or_keeps_it_from_stopping(cli, app):
     assert up.output.count('"outcome":"handed_back"') == 2
     assert "calling with [key]" in up.output
     assert "sesame" not in up.output
+
+
+async def test_a_setting_that_is_no_secret_is_not_hidden(start):
+    async def script(prompt):
+        yield Text("ok")
+        yield Finish(model="oracle-large-2")
+
+    house = await start(serve={"echo": ScriptedBrain(script, options={"tokenizer": "oracle-large-2"})})
+    assert (await house.ask())["message"]["model"] == "oracle-large-2"

@@ -37,6 +37,7 @@ async def holding_a_turn(house, cli):
     return first, turn, await cli.start("worker", "brain")
 
 
+@pytest.mark.slow
 async def test_a_killed_workers_turn_resumes_elsewhere_and_keeps_its_place(deploy, cli, held):
     house = await deploy(lease_seconds=1.5)
     first, turn, second = await holding_a_turn(house, cli)
@@ -55,6 +56,7 @@ async def test_a_killed_workers_turn_resumes_elsewhere_and_keeps_its_place(deplo
     assert await house.texts() == ["one", said(second, "one"), "two", said(second, "two")]
 
 
+@pytest.mark.slow
 async def test_a_thawed_worker_writes_nothing_to_the_turn_it_lost(deploy, cli, held):
     house = await deploy(lease_seconds=1.5)
     first, turn, second = await holding_a_turn(house, cli)
@@ -86,6 +88,7 @@ async def test_a_model_call_much_longer_than_the_lease_is_not_taken_over(deploy,
     assert held.calls() == [said(first, "one")]
 
 
+@pytest.mark.slow
 async def test_a_second_admission_worker_carries_on_in_order(deploy, cli):
     house = await deploy(serve={"held": ScriptedBrain()}, admission=False)
     first, _ = await asyncio.gather(*(cli.start("worker", "admission") for _ in range(2)))

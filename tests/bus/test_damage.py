@@ -7,6 +7,7 @@ import pytest
 
 from bus.claims import Wanted
 from tests.support.harness import HeldBrain, ScriptedBrain, eventually, refusal
+from workers.jobs.worker import JobsWorker
 
 PREFIX = "chiefbus:{home}:"
 QUICK = {"lease_seconds": 0.9}
@@ -111,7 +112,7 @@ async def test_a_running_turn_that_lost_its_record_is_stopped_and_its_lane_moves
     running, behind = [await house.send(conversation_id="chief") for _ in range(2)]
     await house.spoke(running)
     await delete(house.redis, f"{PREFIX}turn:{running}")
-    await eventually(lambda: len(brain.prompts) == 2)
+    await eventually(lambda: len(brain.prompts) == 2 and brain.interrupted)
     brain.release.set()
     assert (await states(house, [running, behind]), brain.interrupted) == (["failed", "done"], 1)
 
@@ -218,3 +219,51 @@ async def test_leases_lapse_though_they_were_given_while_redis_clock_ran_a_day_a
 
     await idle.add_brains()
     assert await states(idle, [turn]) == ["done"]
+
+
+async def test_turns_expire_though_an_entry_was_queued_while_the_clock_ran_a_day_ahead(start):
+    house = await start(workers=QUICK, limits={"wait_seconds": 0.2})
+    await house.brain_worker.stop()
+    await house.redis.xadd(f"{PREFIX}inbox", {"message": "{}"}, id=f"{int(await house.bus.link.now()) + 86_400}000-0")
+    assert await states(house, [await house.send()]) == ["expired"]
+
+
+@pytest.mark.parametrize("is_written_off", [False, True])
+async def test_a_lost_record_does_not_keep_earlier_turns_from_a_delete(start, is_written_off):
+    house = await start(workers=QUICK)
+    await house.ask("a secret", conversation_id="chief")
+    await house.brain_worker.stop()
+    await delete(house.redis, f"{PREFIX}turn:{await house.send('a secret', conversation_id='chief')}")
+    if is_written_off:
+        await eventually(house.bus.dead.latest)
+    await house.http.delete("/api/conversations/chief")
+    assert await house.keys_holding("a secret") == []
+
+
+async def test_a_fault_after_the_rows_are_stored_leaves_the_turn_done(start):
+    house = await start(serve={"echo": (brain := HeldBrain())}, workers=QUICK)
+    await house.spoke(turn := await house.send("pay", conversation_id="chief"))
+    await retype(house.redis, f"{PREFIX}lane:chief")
+    brain.release.set()
+    assert (await house.reaches(turn))["message"]["text"] == "first last"
+    assert (await house.texts(), await house.bus.dead.count()) == (["pay", "first last"], 0)
+
+
+async def test_a_turn_that_could_not_be_admitted_does_not_stay_in_its_lane(house):
+    await retype(house.redis, f"{PREFIX}ready:echo:people")
+    assert refusal(await house.post(conversation_id="chief")) == (500, "internal_error")
+    await delete(house.redis, f"{PREFIX}ready:echo:people")
+    assert (await house.ask(conversation_id="chief"))["state"] == "done"
+
+
+@pytest.mark.parametrize(("key", "value"), [("job:a", "{bad"), ("job:a", '{"run":7}'), ("roster", '{"brains":{}}')])
+async def test_no_worker_ends_over_a_damaged_job_or_roster(start, key, value):
+    house = await start(workers=QUICK, jobs={"a": {"cron": "0 0 1 1 *", "command": ["true"]}})
+    await house.redis.set(PREFIX + key, value)
+    await house.add(bus := house.new_bus(), [JobsWorker(bus)])
+
+    async def is_mended():
+        return await house.redis.get(PREFIX + key) != value.encode() and (await house.bus.roster.read()).serving("echo")
+
+    await eventually(is_mended)
+    assert (await house.ask())["state"] == "done"

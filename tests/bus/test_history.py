@@ -1,6 +1,8 @@
 """What a worker remembers of a conversation is never stale, and spares Redis the reading."""
 
-from tests.support.harness import ScriptedBrain, eventually
+from bus.archive import Importer
+from schemas.archive import ConversationLine, RowLine
+from tests.support.harness import HeldBrain, ScriptedBrain, eventually
 
 
 def history_of(brain):
@@ -72,3 +74,18 @@ async def test_a_plug_in_cannot_change_the_next_prompts_history(start):
         for past in brain.prompts[-1].history:
             past.text = "changed"
     assert seen == ["a", "b"]
+
+
+async def test_pairs_that_are_imported_during_a_turn_reach_the_next_prompt(start):
+    house = await start(serve={"echo": (brain := HeldBrain())})
+    await house.spoke(turn := await house.send("a", conversation_id="chief"))
+    times = {"created_at": "2026-12-25T06:00:00.000Z"}
+    room = ConversationLine(id="chief", updated_at=times["created_at"], position=1, first_row=1, last_row=2, **times)
+    rows = [
+        RowLine(id=f"chief.{n}", role=role, text="imported", **times) for n, role in ((1, "user"), (2, "assistant"))
+    ]
+    await Importer(house.bus.link).add_rows(room, rows)
+    brain.release.set()
+    await house.reaches(turn)
+    await house.ask("b", conversation_id="chief")
+    assert history_of(brain) == ["imported", "a"]

@@ -9,6 +9,7 @@ from tests.support.harness import HeldBrain, ScriptedBrain, eventually, text_of,
 QUICK = {"lease_seconds": 1.5, "unserved_seconds": 1.5}
 
 
+@pytest.mark.slow
 async def test_turns_are_stored_in_order_once_each_on_two_workers(start):
     delays, running, both_at_work = random.Random(1), set(), asyncio.Event()
 

@@ -6,6 +6,7 @@ up on any answer over 8 MiB.
 
 import asyncio
 
+import httpx
 import pytest
 
 from schemas.envelopes import TurnEnvelope
@@ -14,6 +15,7 @@ from tests.support.harness import ScriptedBrain
 
 MIB = 2**20
 COUNT = 24
+ROOM = "/api/conversations/chief"
 
 
 @pytest.fixture
@@ -56,6 +58,7 @@ async def test_large_turns_that_are_sent_together_do_not_share_one_script_run(ho
     assert max(run.count(b'{"envelope"') for run in runs) == 2
 
 
+@pytest.mark.slow
 async def test_a_page_of_large_rows_comes_whole_though_no_answer_of_redis_could_hold_it(house):
     await house.add_brains()
     await house.add_admission()
@@ -63,3 +66,15 @@ async def test_a_page_of_large_rows_comes_whole_though_no_answer_of_redis_could_
         await house.ask(f"{number}" * MIB, conversation_id="chief")
     pages = await asyncio.gather(*(house.texts() for _ in range(4)))
     assert pages == [[text for number in range(8) for text in (f"{number}" * MIB, "echo: " + f"{number}" * MIB)]] * 4
+
+
+@pytest.mark.parametrize("between", [lambda house: house.quiet(), lambda house: house.http.delete(ROOM)])
+async def test_a_large_page_is_cut_off_once_its_rows_are_hidden_or_deleted(house, between):
+    await house.add_brains()
+    await house.add_admission()
+    for _ in range(8):
+        await house.ask("x" * 2 * MIB, conversation_id="chief")
+    async with house.http.stream("GET", f"{ROOM}/messages") as page:
+        await between(house)
+        with pytest.raises(httpx.RemoteProtocolError):
+            await page.aread()

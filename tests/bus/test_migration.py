@@ -56,6 +56,9 @@ async def test_data_is_not_migrated_under_an_older_worker_that_still_runs(older)
             await beat()
 
     await beat()
+    roster = json.loads(await older.redis.get(f"{PREFIX}roster"))
+    roster["workers"]["old"]["seen_at"] -= 60_000  # Redis has been down for a minute
+    await older.redis.set(f"{PREFIX}roster", json.dumps(roster))
     beating = asyncio.create_task(beat_forever())
     with pytest.raises(BusError, match=r"An older chiefbus still runs on this data \(process 7 on attic\)"):
         await older.bus.prepare()

@@ -17,6 +17,7 @@ app = careful.app
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+@pytest.mark.slow
 async def test_with_redis_away_the_door_answers_503_and_a_resend_runs_once(new_redis, cli, app, fault):
     redis = new_redis(**DURABLE)
     up = await cli.start("up", env={"CHIEFBUS_REDIS_URL": redis.url})
@@ -92,6 +93,7 @@ async def test_a_process_that_starts_before_redis_waits_for_it(new_redis, cli, a
     assert (await app.insist("hello"))["state"] == "done"
 
 
+@pytest.mark.slow
 async def test_connections_that_are_reset_between_two_commands_are_opened_again(new_redis, cli, app):
     async with Proxy(new_redis().port) as proxy:
         env = {"CHIEFBUS_REDIS_URL": proxy.url, "CHIEFBUS_WORKERS__LEASE_SECONDS": "1"}

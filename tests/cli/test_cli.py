@@ -31,6 +31,7 @@ def spoken(history):
     return [re.sub(r"^\w+ \d+ [\d:]+ +", "", line) for line in history.stdout.splitlines()]
 
 
+@pytest.mark.slow
 async def test_the_demo_tells_the_story_with_or_without_redis(cli):
     for env in ({}, NO_REDIS):
         story = (await cli.run("demo", env=env)).stdout
@@ -81,6 +82,7 @@ def is_alive(pid):
     return True
 
 
+@pytest.mark.slow
 async def test_without_redis_up_says_that_nothing_is_saved_and_say_streams(cli):
     (cli.folder / "slow.py").write_text(SLOW_BRAIN)
     cli.configure('[brains.slow]\nfactory = "slow:Slow"')
@@ -94,6 +96,7 @@ async def test_without_redis_up_says_that_nothing_is_saved_and_say_streams(cli):
     assert await up.stop() == 0
 
 
+@pytest.mark.slow
 async def test_other_commands_know_the_flags_of_the_running_up(cli, real_redis):
     cli.configure('[brains.parrot]\nprotocol = "echo"')
     await cli.start("up", "--brain", "parrot", "--model", "grey", "--port", 0)

@@ -51,6 +51,7 @@ async def test_a_name_cannot_leave_the_folder(house):
         assert refusal(response) == (404, "not_found"), name
 
 
+@pytest.mark.slow
 async def test_a_backlog_appears_says_why_and_drains(start, visit):
     brain = HeldBrain()
     house = await start(serve={"echo": brain, "spent": failing(QuotaError("The quota is used up"))})
@@ -78,6 +79,7 @@ async def test_a_backlog_appears_says_why_and_drains(start, visit):
     await expect(page.locator("figure", has_text="Refusals").locator(".key")).to_have_text("1 refused")
 
 
+@pytest.mark.slow
 async def test_dead_letters_are_retried_and_purged_and_hold_still_under_the_pointer(start, visit):
     brain = failing(PermanentError(MARKUP))
     house = await start(serve={"echo": brain})
@@ -109,6 +111,7 @@ async def test_dead_letters_are_retried_and_purged_and_hold_still_under_the_poin
     assert await house.bus.dead.count() == 0
 
 
+@pytest.mark.slow
 async def test_a_job_runs_now_and_its_report_links_to_the_full_text(start, visit):
     job = {"cron": "0 0 29 2 *", "command": [sys.executable, "-c", "print('12 stories')"], "prompt": "Brief me."}
     house = await start(jobs={"tidings": job})
@@ -172,6 +175,7 @@ async def test_a_reply_streams_into_the_room_through_a_reload_and_keeps_focus_an
     await expect(page.get_by_text("once more")).to_be_visible()
 
 
+@pytest.mark.slow
 async def test_markup_shows_as_text_and_fits_a_phone(house, visit):
     thread = await house.conversation(title=MARKUP)
     await house.report(MARKUP, source=MARKUP, conversation_id=thread)
@@ -192,6 +196,7 @@ async def test_markup_shows_as_text_and_fits_a_phone(house, visit):
     assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
 
 
+@pytest.mark.slow
 async def test_a_long_room_pages_back_and_a_doorway_leads_to_its_exchange(house, visit):
     thread = await house.conversation(title="Trip")
     await house.ask("from the trip", master_chief=True, conversation_id=thread)
@@ -217,6 +222,7 @@ async def test_a_long_room_pages_back_and_a_doorway_leads_to_its_exchange(house,
     await expect(page.get_by_text("The room is empty")).to_be_visible()
 
 
+@pytest.mark.slow
 async def test_login_by_keyboard_leads_each_person_to_their_own_page(start, visit):
     house = await start()
     for person, pin in (("dad", "1111"), ("mom", "2222")):
@@ -252,6 +258,7 @@ async def test_login_by_keyboard_leads_each_person_to_their_own_page(start, visi
     await expect(page.locator(".text")).to_have_text(["Something new", "echo: Something new"])
 
 
+@pytest.mark.slow
 async def test_in_quiet_mode_no_open_page_holds_anything_hidden(start, visit):
     house = await start(serve={"echo": HeldBrain(), "broken": failing(PermanentError("secret failure"))})
     hidden = await house.conversation(title="secret title")
@@ -289,6 +296,7 @@ async def test_in_quiet_mode_no_open_page_holds_anything_hidden(start, visit):
     await expect(room.get_by_role("textbox")).to_have_value("secret draft")
 
 
+@pytest.mark.slow
 async def test_a_page_says_when_redis_or_the_door_is_away_and_loses_no_words(new_redis, start, visit):
     server = new_redis(appendonly="yes", appendfsync="always")
     house = await start(redis=server)

@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from chiefbus.door import connections
-from tests.support.harness import Caller, HeldBrain, refusal, until_event
+from tests.support.harness import Caller, HeldBrain, eventually, refusal, until_event
 from tests.support.processes import Process
 
 STALL_SECONDS = 0.4
@@ -158,3 +158,16 @@ async def test_more_silent_connections_than_files_lock_nobody_out(cli, dial, mon
             assert (await door.ask())["state"] == "done"
     finally:
         await up.stop()
+
+
+async def test_a_caller_that_never_reads_its_answer_is_cut_off(impatient, house, dial):
+    for _ in range(4):
+        await house.ask("x" * 2**21, conversation_id="chief")
+    reader, writer = await dial(house, b"GET /api/conversations/chief/messages HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    await reader.readuntil(b"\r\n\r\n")
+
+    def is_cut_off():
+        writer.write(b"\r\n")  # which a closed socket answers with a reset
+        return writer.transport.is_closing()
+
+    await eventually(is_cut_off)

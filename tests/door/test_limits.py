@@ -171,6 +171,7 @@ async def test_a_full_bus_refuses_whether_turns_wait_in_lanes_or_the_inbox(start
         assert (await house.report()).status_code == 200
 
 
+@pytest.mark.slow
 async def test_600_reports_a_minute_pass_and_a_turns_outcome_is_never_dropped(capped):
     house = await capped()
     await flood(house, [{"source": "flood", "line": str(n)} for n in range(599)], "report")
@@ -183,6 +184,7 @@ async def test_600_reports_a_minute_pass_and_a_turns_outcome_is_never_dropped(ca
     assert await house.texts(limit=2) == ["the 600th", "echo: outcome"]
 
 
+@pytest.mark.slow
 async def test_turns_expire_past_the_wait_limit_and_one_that_started_in_time_does_not(capped, cli):
     held = Holder(cli)
     house = await capped(wait_seconds=2)
@@ -196,6 +198,7 @@ async def test_turns_expire_past_the_wait_limit_and_one_that_started_in_time_doe
     assert (await house.texts())[::2] == ["one", "two"]
 
 
+@pytest.mark.slow
 async def test_a_model_call_is_cut_off_at_its_time_limit(capped, cli):
     Holder(cli)
     house = await capped(call_seconds=2)
@@ -221,6 +224,7 @@ async def test_a_reply_without_end_is_truncated(start):
     assert (reply["status"], len(reply["text"])) == ("truncated", 1100)
 
 
+@pytest.mark.slow
 async def test_listeners_that_never_read_cost_little_and_hold_up_nobody(cli, real_redis):
     if not Path("/proc/self/status").exists():
         pytest.skip("needs Linux to read another process's memory")

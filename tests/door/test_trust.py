@@ -112,6 +112,7 @@ async def test_a_login_gives_a_token_and_a_cookie_that_other_origins_cannot_use(
     assert [await person(house, each) for each in (with_cookie, with_token)] == ["pin_required"] * 2
 
 
+@pytest.mark.slow
 async def test_a_session_ends_with_its_lifetime_or_a_new_pin(start):
     house = await start(lifetimes={"session_seconds": 3})
     await house.bus.credentials.set_pin_hash("dad", PIN_HASH)
@@ -128,6 +129,7 @@ async def test_a_session_ends_with_its_lifetime_or_a_new_pin(start):
     await eventually(has_expired)
 
 
+@pytest.mark.slow
 async def test_wrong_pins_lock_out_strangers_on_every_door_but_never_loopback(house):
     await house.bus.credentials.set_pin_hash("dad", PIN_HASH)
     doors = [house, await house.add_door()]

@@ -120,6 +120,7 @@ async def test_a_frozen_worker_loses_its_command_and_adds_nothing_when_it_wakes(
     assert len(crew.brain.prompts) == 1
 
 
+@pytest.mark.slow
 async def test_a_run_that_keeps_losing_its_worker_is_given_up(crew):
     await crew.open(2, attempts=1)
     await run_now(crew.house.bus, "chore")

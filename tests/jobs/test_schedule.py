@@ -10,7 +10,7 @@ from schemas.jobs import JobOutcome, JobRecord, Run
 from schemas.settings import Job, Workers
 from tests.support.harness import eventually
 from workers.jobs.control import list_jobs, run_now
-from workers.jobs.plan import next_step
+from workers.jobs.plan import next_change
 from workers.jobs.schedule import Schedule
 from workers.jobs.worker import JobsWorker
 
@@ -38,7 +38,7 @@ def runs(cron, zone, day):
     record, begun = JobRecord(through=moments[0] - MINUTE), []
     for now in moments:
         assert schedule.after(now) > now
-        if step := next_step("job", record, now, schedule, Workers()):
+        if step := next_change("job", record, now, schedule, Workers()):
             record = step.record.but(run=None)
             begun.append(now.astimezone(ZoneInfo(zone)))
     return begun
@@ -81,7 +81,9 @@ def test_the_latest_slot_is_found_after_ten_years_away(cron, latest):
 def test_a_run_that_was_cut_short_is_taken_up_for_six_hours():
     run = Run(stage="command", lease_ends=at("2027-01-01 06:31"))
     record, schedule = JobRecord(through=at("2027-01-01 06:30"), run=run), Schedule(Job(cron="30 6 * * *", prompt="Go"))
-    soon, late = (next_step("job", record, at(f"2027-01-01 {now}"), schedule, Workers()) for now in ("12:30", "12:31"))
+    soon, late = (
+        next_change("job", record, at(f"2027-01-01 {now}"), schedule, Workers()) for now in ("12:30", "12:31")
+    )
     assert (soon.record.run.id, soon.record.run.stage, soon.envelope) == (run.id, "offered", None)
     assert (late.record.run, late.envelope.body.line) == (None, "The run was cut short over 6 hours ago")
 
@@ -92,7 +94,7 @@ def runs_by(cron, *readings):
     moments = [at(each if "-" in each else f"2027-01-01 {each}") for each in readings]
     record, begun = JobRecord(through=moments[0]), []
     for reading, now in zip(readings, moments, strict=True):
-        while step := next_step("job", record, now, schedule, Workers()):
+        while step := next_change("job", record, now, schedule, Workers()):
             begun += [reading] if step.record.run else []
             record = step.record.but(run=None)
     return begun
@@ -213,7 +215,7 @@ async def test_a_record_from_a_clock_that_was_a_year_ahead_is_put_right(start, l
 def test_no_success_stays_in_the_future():
     now, schedule = at("2027-01-01"), Schedule(Job(cron="30 6 * * *", prompt="Go"))
     record = JobRecord(through=now).ended(JobOutcome(run_id="run", at=at("2028-01-01"), status="ok"))
-    corrected = next_step("job", record, now, schedule, Workers()).record
+    corrected = next_change("job", record, now, schedule, Workers()).record
     assert (corrected.last_success, corrected.last_outcome.at) == (now, now)
 
 

@@ -308,6 +308,7 @@ async def test_sigterm_stops_an_export_and_removes_its_draft(start, new_redis, c
     assert not draft.exists() and not file.exists()
 
 
+@pytest.mark.slow
 async def test_the_commands_move_a_household_and_exit_1_on_a_conflict(pair, cli, file):
     old, new = pair
     file.write_text("an older export")

@@ -54,6 +54,7 @@ def doctor(cli, monkeypatch):
     return doctor
 
 
+@pytest.mark.slow
 async def test_a_running_up_is_healthy(cli, real_redis):
     await cli.start("up")
     found = Findings((await cli.run("doctor")).stdout)

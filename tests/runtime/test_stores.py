@@ -66,6 +66,7 @@ async def test_a_command_that_redis_forbids_ends_a_worker_with_one_line(new_redi
     assert done.stderr.splitlines()[-1].startswith("chiefbus: Redis refused a command")
 
 
+@pytest.mark.slow
 async def test_a_newer_stored_format_is_refused_and_left_alone(new_redis, cli):
     server = new_redis()
     with server.client() as client:
@@ -76,6 +77,7 @@ async def test_a_newer_stored_format_is_refused_and_left_alone(new_redis, cli):
         assert client.keys() == [b"chiefbus:{home}:format"]
 
 
+@pytest.mark.slow
 async def test_a_second_up_on_the_same_folder_is_refused_by_name(real_redis, cli, app):
     first = await cli.start("up")
     second = await cli.run("up", "--port", 0, status=1)
@@ -83,6 +85,7 @@ async def test_a_second_up_on_the_same_folder_is_refused_by_name(real_redis, cli
     assert (await app.ask())["state"] == "done"
 
 
+@pytest.mark.slow
 async def test_after_kill_9_the_next_up_adopts_the_redis_and_finishes_the_turn(cli, app, embedded):
     held = Holder(cli)
     cli.env["CHIEFBUS_WORKERS__LEASE_SECONDS"] = "1"
@@ -100,6 +103,7 @@ async def test_after_kill_9_the_next_up_adopts_the_redis_and_finishes_the_turn(c
     await eventually(lambda: embedded.pid() is None)
 
 
+@pytest.mark.slow
 async def test_a_killed_embedded_redis_is_started_again_with_all_it_had(cli, app, embedded):
     await cli.start("up")
     await app.insist("before")

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from bus.bus import Bus
 from bus.conversations import Facts
-from bus.errors import persistently
+from bus.errors import despite_damage
 from bus.inbox import Entry, check_size
 from bus.roster import WorkerCard
 from bus.verdicts import Admission, Admit, BrainAdvice, InvalidVerdict, Recorded, ReportVerdict, Verdict
@@ -37,7 +37,7 @@ class AdmissionWorker(Worker):
 
     async def _admit_forever(self) -> None:
         while True:
-            await persistently(self._admit_batch)
+            await despite_damage(self._admit_batch)
 
     async def _admit_batch(self) -> None:
         if not (entries := await self._bus.inbox.read()):

@@ -12,7 +12,6 @@ from bus.lanes import AdmittedTurn, Lease, Outcome
 from schemas.brains import Brain, BrainError, Finish, RetryError
 from schemas.requests import first_line
 from workers.brains.consequences import DamagedDataError, consequence_of
-from workers.brains.containment import as_brain_error
 from workers.brains.exchange import exchange_of
 from workers.brains.prompt import asked_model, build_prompt, prompt_budget
 from workers.brains.reply import Reply
@@ -64,7 +63,7 @@ class Answer:
         return await take_step(turn, brain, prompt, self._reply, bus)
 
     async def _think_until_interrupted(self) -> Finish | None:
-        """Raises nothing but a `BrainError` that is fit to show."""
+        """A `BrainError` from it is fit to show."""
         if self._is_interrupted:
             return None
         try:
@@ -72,12 +71,8 @@ class Answer:
                 return await self._think()
         except DataError as error:
             raise DamagedDataError(str(error)) from None
-        except asyncio.CancelledError:
-            raise
-        except BaseException as error:  # a plug-in's `accepts` runs in this task
-            if self._is_interrupted and isinstance(error, TimeoutError):
-                return None
-            raise as_brain_error(error, self._brain.config, self.turn.id) from None
+        except TimeoutError:
+            return None
         finally:
             self._thinking = None
 

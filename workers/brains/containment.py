@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import structlog
 
-from schemas.brains import BrainConfig, BrainError, RetryError
+from schemas.brains import Brain, BrainConfig, BrainError, RetryError
 from schemas.requests import first_line
 from workers.brains.consequences import KINDS, BrainBugError, CallTimeoutError
 from workers.providers.secrets import hide_secrets
@@ -37,7 +37,7 @@ async def contained(work: Coroutine[Any, Any, T], config: BrainConfig, seconds: 
             result = await work
         except BaseException as error:
             if not ended.done():
-                ended.set_exception(as_brain_error(error, config, turn_id))
+                ended.set_exception(_as_brain_error(error, config, turn_id))
         else:
             if not ended.done():
                 ended.set_result(result)
@@ -55,7 +55,14 @@ async def contained(work: Coroutine[Any, Any, T], config: BrainConfig, seconds: 
             await _stop(task, config, turn_id)
 
 
-def as_brain_error(error: BaseException, config: BrainConfig, turn_id: str | None = None) -> BrainError:
+def accepts(brain: Brain, media_type: str, model: str | None) -> bool:
+    try:
+        return bool(brain.accepts(media_type, model))
+    except BaseException as error:
+        raise _as_brain_error(error, brain.config, None) from None
+
+
+def _as_brain_error(error: BaseException, config: BrainConfig, turn_id: str | None) -> BrainError:
     """A copy that holds no key and none of the plug-in's own code."""
     try:
         if isinstance(error, BrainError):

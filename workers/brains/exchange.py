@@ -34,7 +34,7 @@ def exchange_of(turn: AdmittedTurn, draft: Draft, finish: Finish | None, config:
         role="assistant",
         text=text,
         brain=turn.brain,
-        model=fit_to_show(str(model), config) if (model := named or asked_model(turn) or config.model) else None,
+        model=_model(named or asked_model(turn) or config.model, config),
         usage=_usage(finish) if finish else None,
         emotion=draft.emotion,
         pippa_avatar_preset=body.pippa_avatar_preset,
@@ -55,6 +55,13 @@ def exchange_of(turn: AdmittedTurn, draft: Draft, finish: Finish | None, config:
         title=None if is_titled else first_line(body.message, TITLE_CHARACTERS) or None,
         line=(first_line(text) or "The reply has no text") if body.report else None,
     )
+
+
+def _model(name: object, config: BrainConfig) -> str | None:
+    """A name that the settings gave needs no check, and may well equal some other setting."""
+    if name == config.model:
+        return config.model
+    return fit_to_show(str(name), config) if name else None
 
 
 def _usage(finish: Finish) -> Usage | None:

@@ -9,6 +9,7 @@ from bus.history import Pair
 from bus.lanes import AdmittedTurn
 from schemas.brains import Attachment, Brain, BrainConfig, Message, Prompt, UnsupportedAttachmentError
 from schemas.records import Upload
+from workers.brains.containment import accepts
 from workers.brains.souls import system_prompt
 from workers.providers.protocols.history import note, paragraphs, with_notes_for_attachments
 
@@ -120,13 +121,13 @@ class _Files:
         return history[::-1]
 
     def _can_take(self, upload: Upload) -> bool:
-        return _is_text(upload.media_type) or self._brain.accepts(upload.media_type, self._model)
+        return _is_text(upload.media_type) or accepts(self._brain, upload.media_type, self._model)
 
     async def _add(self, message: Message, upload: Upload) -> bool:
         data = await persistently(lambda: self._bus.uploads.data(upload.id))
         if data is None:
             return False
-        if self._brain.accepts(upload.media_type, self._model):
+        if accepts(self._brain, upload.media_type, self._model):
             message.attachments = (*message.attachments, Attachment(upload.name, upload.media_type, data))
         else:
             message.text = paragraphs(message.text, f"[Attached file: {upload.name}]\n{data.decode('utf-8-sig')}")

@@ -15,7 +15,7 @@ from schemas.requests import Turn
 from schemas.settings import DAY
 from workers.jobs.command import InterruptedRunError, RunFailedError, last_line, run_command
 from workers.jobs.guard import lease_clock
-from workers.jobs.plan import Step, offered_again, report
+from workers.jobs.plan import Change, offered_again, report
 
 RENEWALS_PER_LEASE = 6
 BRAIN_WAIT_LEASES = 5
@@ -43,7 +43,7 @@ class Attempt:
     async def give_back(self) -> None:
         """Offers an unfinished run to the other workers, or to the next start, without counting against it."""
         with contextlib.suppress(BusUnavailableError, InterruptedRunError):
-            await self._change(lambda seen: Step(offered_again(seen.record, seen.now + self._jobs.lease)))
+            await self._change(lambda seen: Change(offered_again(seen.record, seen.now + self._jobs.lease)))
 
     async def _run(self, lease_ends: float) -> None:
         log.info("job started", job=self._name)
@@ -75,12 +75,12 @@ class Attempt:
         # It names no conversation, so it gets a new one, and earlier runs are no part of its prompt.
         body = Turn(message=message, automated=True, source=self._name, report=True)
 
-        def step(seen: JobSnapshot) -> Step:
+        def change(seen: JobSnapshot) -> Change:
             assert seen.record.run
             envelope = TurnEnvelope(v=1, kind="turn", id=seen.record.run.id, brain=self._job.brain, body=body)
-            return Step(seen.record.with_run(stage="turn", lease_ends=seen.now), envelope)
+            return Change(seen.record.with_run(stage="turn", lease_ends=seen.now), envelope)
 
-        seen = await persistently(lambda: self._change(step))
+        seen = await persistently(lambda: self._change(change))
         log.info("job sent its turn", job=self._name, turn=seen.record.run and seen.record.run.id)
 
     async def _report(self, line: str, code: str | None = None) -> None:
@@ -94,7 +94,7 @@ class Attempt:
         """Takes or renews the lease. Returns when the command must be dead: a little before others may take over."""
         asked_at = lease_clock()
         await self._change(
-            lambda seen: Step(seen.record.with_run(stage="command", lease_ends=seen.now + self._jobs.lease))
+            lambda seen: Change(seen.record.with_run(stage="command", lease_ends=seen.now + self._jobs.lease))
         )
         self._stage = "command"
         return asked_at + self._settings.workers.lease_seconds - self._renewal_seconds
@@ -105,11 +105,11 @@ class Attempt:
                 await asyncio.sleep(self._renewal_seconds)
                 yield await persistently(self._hold)
 
-    async def _change(self, step: Callable[[JobSnapshot], Step]) -> JobSnapshot:
+    async def _change(self, change: Callable[[JobSnapshot], Change]) -> JobSnapshot:
         """The fence: the run must still be this attempt's, at the stage where it left it."""
         while True:
             seen = await self._jobs.get(self._name)
             if not (run := seen.record.run) or (run.attempt, run.stage) != (self._id, self._stage):
                 raise InterruptedRunError
-            if await self._jobs.change(seen, *step(seen)):
+            if await self._jobs.change(seen, *change(seen)):
                 return seen

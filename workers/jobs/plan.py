@@ -16,15 +16,15 @@ SMALL_STEP_BACK = timedelta(minutes=5)  # repeats no slot
 LARGE_STEP_BACK = timedelta(hours=3)  # the clock was wrong, and so was all that was counted by it
 
 
-class Step(NamedTuple):
+class Change(NamedTuple):
     record: JobRecord
     envelope: Envelope | None = None
 
 
-def next_step(name: str, record: JobRecord, now: datetime, schedule: Schedule, workers: Workers) -> Step | None:
+def next_change(name: str, record: JobRecord, now: datetime, schedule: Schedule, workers: Workers) -> Change | None:
     lease_ends = now + timedelta(seconds=workers.lease_seconds)
     if (corrected := _after_step_back(record, now, schedule, lease_ends)) != record:
-        return Step(corrected)
+        return Change(corrected)
     if run := record.run:
         # A slot that comes meanwhile waits, and is then treated as any other missed slot.
         if run.stage == "turn" or now < run.lease_ends:
@@ -36,13 +36,13 @@ def next_step(name: str, record: JobRecord, now: datetime, schedule: Schedule, w
             times = "once" if interruptions == 1 else f"{interruptions} times"
             line = f"The run was cut short {times}: its worker died or lost Redis"
             return report(name, record, now, line, "interrupted")
-        return Step(offered_again(record, lease_ends).with_run(interruptions=interruptions))
+        return Change(offered_again(record, lease_ends).with_run(interruptions=interruptions))
 
     if not (slot := schedule.latest(record.through, now)):
         return None
     record = record.but(through=now, run=Run(lease_ends=lease_ends))
     if now - slot < CATCH_UP:
-        return Step(record)
+        return Change(record)
     when = f"{slot.astimezone(schedule.zone):%Y-%m-%d %H:%M %Z}"
     line = f"Missed the run of {when}, which could not start within {CATCH_UP_HOURS} hours"
     return report(name, record, now, line, "missed")
@@ -50,9 +50,9 @@ def next_step(name: str, record: JobRecord, now: datetime, schedule: Schedule, w
 
 def _after_step_back(record: JobRecord, now: datetime, schedule: Schedule, lease_ends: datetime) -> JobRecord:
     """The record without the times that a clock left in the future, having been ahead."""
-    step = record.through - now
+    back = record.through - now
     # Between the two sizes, a daily job must not run twice, and a frequent one must not fall silent for hours.
-    if step > LARGE_STEP_BACK or (step > SMALL_STEP_BACK and schedule.after(schedule.after(now)) <= record.through):
+    if back > LARGE_STEP_BACK or (back > SMALL_STEP_BACK and schedule.after(schedule.after(now)) <= record.through):
         record = record.but(through=now)
     if record.run and record.run.lease_ends > lease_ends:
         record = record.with_run(lease_ends=lease_ends)  # not ended at once: its holder may live, and renew it
@@ -67,9 +67,9 @@ def offered_again(record: JobRecord, lease_ends: datetime) -> JobRecord:
     return record.with_run(stage="offered", attempt=new_id(), lease_ends=lease_ends)
 
 
-def report(name: str, record: JobRecord, now: datetime, line: str, code: str | None = None) -> Step:
+def report(name: str, record: JobRecord, now: datetime, line: str, code: str | None = None) -> Change:
     """Ends the run with a report of its own, in place of a turn's. With a `code`, it failed."""
     assert record.run
     outcome = JobOutcome(run_id=record.run.id, at=now, status="failed" if code else "ok", code=code)
     body = Report(source=name, line=first_line(line), status=outcome.status, key=outcome.run_id)
-    return Step(record.ended(outcome), ReportEnvelope(v=1, kind="report", outcome=True, body=body))
+    return Change(record.ended(outcome), ReportEnvelope(v=1, kind="report", outcome=True, body=body))

@@ -1,4 +1,4 @@
-"""The jobs worker. Any number may run: each looks at every job, and a step counts only for the first to store it."""
+"""The jobs worker. Any number may run: each looks at every job, and a change counts only for the first to store it."""
 
 import asyncio
 from datetime import datetime
@@ -6,12 +6,12 @@ from datetime import datetime
 import structlog
 
 from bus.bus import Bus
-from bus.errors import persistently
+from bus.errors import despite_damage
 from bus.jobs import OFFERS, Jobs, JobSnapshot
 from bus.redis.link import ANSWER_SECONDS
 from bus.roster import WorkerCard
 from workers.jobs.attempt import Attempt
-from workers.jobs.plan import Step, next_step
+from workers.jobs.plan import Change, next_change
 from workers.jobs.queue import Queue
 from workers.jobs.schedule import Schedule
 from workers.worker import Worker, until
@@ -50,7 +50,7 @@ class JobsWorker(Worker):
         bell = self._bus.work_bell
         while not stop.is_set():  # on Python 3.11, redis-py's timeouts can swallow a cancellation
             rung = bell.expect(OFFERS)
-            if (seconds := await persistently(lambda: self._do_what_is_due(queue))) > 0:
+            if (seconds := await despite_damage(lambda: self._do_what_is_due(queue))) > 0:
                 await bell.wait(OFFERS, rung, seconds)
 
     async def _do_what_is_due(self, queue: Queue) -> float:
@@ -69,29 +69,31 @@ class JobsWorker(Worker):
         next_slot = schedule.after(seen.now)
         if run and queue.is_running_here(seen.name, run.attempt):
             return next_slot
-        step = self._adoption(seen) or next_step(seen.name, seen.record, seen.now, schedule, self._bus.settings.workers)
-        if not step and seen.has_unstored_outcome:
-            step = Step(seen.record)
-        if step:
-            if await self._jobs.change(seen, *step):
-                _log_step(seen, step)
+        change = self._adoption(seen) or next_change(
+            seen.name, seen.record, seen.now, schedule, self._bus.settings.workers
+        )
+        if not change and seen.has_unstored_outcome:
+            change = Change(seen.record)
+        if change:
+            if await self._jobs.change(seen, *change):
+                _log_change(seen, change)
             return seen.now
         if run and run.stage == "offered":
             await queue.start(seen.name, run.attempt)
         return min(next_slot, run.lease_ends) if run and run.stage != "turn" else next_slot
 
-    def _adoption(self, seen: JobSnapshot) -> Step | None:
+    def _adoption(self, seen: JobSnapshot) -> Change | None:
         """A new job, or a new schedule, starts with its next slot."""
         schedule, known = str(self._schedules[seen.name]), seen.record.schedule
         # Compared only at the start, or two workers with different settings would undo each other for ever.
         if not known or (known != schedule and seen.name in self._unchecked):
-            return Step(seen.record.but(schedule=schedule, through=seen.now))
+            return Change(seen.record.but(schedule=schedule, through=seen.now))
         self._unchecked.discard(seen.name)
         return None
 
 
-def _log_step(seen: JobSnapshot, step: Step) -> None:
-    if step.envelope and (outcome := step.record.last_outcome):
+def _log_change(seen: JobSnapshot, change: Change) -> None:
+    if change.envelope and (outcome := change.record.last_outcome):
         log.warning("job failed", job=seen.name, code=outcome.code)
-    if (back := seen.record.through - step.record.through).total_seconds() > 0:
+    if (back := seen.record.through - change.record.through).total_seconds() > 0:
         log.warning("clock went back", job=seen.name, seconds=round(back.total_seconds()))

@@ -12,7 +12,7 @@ from schemas.brains import BrainConfig
 MASK = "[key]"
 SHORTEST = 8  # a shorter value may be a placeholder such as "ollama", and is hidden only from its own brain's words
 
-_SECRET_NAME = re.compile(r"key|token|secret|passw|authorization|credential", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(key|token|secret|password|passwd|authorization)s?(?![a-z])", re.IGNORECASE)
 
 _known: set[str] = set()
 

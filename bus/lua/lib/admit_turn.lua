@@ -145,6 +145,7 @@ end
 
 local function admit_turn(verdict, brains)
   local turn = verdict.turn
+  turn.queued_at = math.min(turn.queued_at, now()) -- the inbox's ids stay ahead once the clock has been
   local owned, reserved = owns_id(turn.id, verdict.entry)
   if not owned then return "id_in_use" end
   local letter = reserved and reserved.letter
@@ -158,6 +159,14 @@ local function refuse_damaged(verdict)
   local turn = verdict.turn
   stop_waiting(turn)
   redis.call("UNLINK", key.envelope .. turn.id, key.events .. turn.id)
+  if turn.conversation then
+    redis.pcall("LREM", key.lane .. turn.conversation, -1, turn.id) -- the lane may be what is damaged
+    local conversation = salvage(load_conversation, turn.conversation)
+    if conversation.last_turn == turn.id then
+      conversation.last_turn = turn.previous
+      save_conversation(conversation)
+    end
+  end
   turn.conversation = nil
   refuse(turn, refusal(500, DAMAGED.code, DAMAGED.detail))
   if verdict.envelope and not verdict.private then

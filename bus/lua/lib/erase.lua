@@ -14,7 +14,6 @@ local function erase_turns(conversation_id, id)
     redis.call("UNLINK", key.turn .. id, key.events .. id)
     local request = turn.request and key.request .. turn.request
     if request and redis.call("GET", request) == id then redis.call("DEL", request) end
-    if turn.state == "failed" then drop_letter(id) end
     id = turn.previous
   end
   if id then set_timer("erase", conversation_id .. " " .. id, now()) end
@@ -30,10 +29,20 @@ local function cancel_lane(conversation_id)
   if #open > 0 then ring(key.work_bell, constants.cancels) end
 end
 
+local function drop_letters(conversation_id)
+  for _, id in ipairs(redis.call("ZRANGE", key.dead, "0", "-1")) do
+    erasures_left = erasures_left - 1
+    local about = redis.call("HGET", key.letter .. id, "about") or ""
+    if string.find(about, '"conversation_id":"' .. conversation_id .. '"', 1, true) then drop_letter(id) end
+  end
+end
+
 local function erase_conversation(conversation)
   local id = conversation.id
   cancel_lane(id)
   erase_turns(id, conversation.last_turn)
+  erase_turns(id, conversation.last_answered) -- in case a later turn lost its record
+  if not conversation.private then drop_letters(id) end
   release_uploads(id)
   redis.call("UNLINK", key.conversation .. id, key.rows .. id, key.pairs .. id, key.index .. id)
   if conversation.client_id then redis.call("DEL", key.client .. conversation.client_id) end

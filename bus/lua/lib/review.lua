@@ -69,12 +69,13 @@ local function move_heads_on(name, brain)
   end
 end
 
--- A turn that waits behind a head with no record becomes the oldest in time, so that one is all there is to check.
+-- A turn that waits behind a head that is no open turn becomes the oldest in time, so that one is all there is to check.
 local function check_lane_of(turn)
   local head = redis.call("LINDEX", key.lane .. turn.conversation, 0)
   if turn.state == "admitted" and head ~= turn.id then
     if not head then error("a waiting turn has no lane") end
-    if not salvage(load_turn, head).state then note_damage(head, turn.conversation) end
+    local ahead = salvage(load_turn, head)
+    if ahead.last_event or not ahead.state then note_damage(head, turn.conversation) end
   end
 end
 

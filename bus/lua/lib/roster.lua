@@ -2,7 +2,8 @@
 
 local roster = once(function()
   local stored = salvage(load_record, key.roster) -- the next heartbeats make up for a damaged one
-  return stored.brains and stored or { workers = {}, brains = {} }
+  if type(stored.brains) == "table" and type(stored.workers) == "table" then return stored end
+  return { workers = {}, brains = {} }
 end)
 
 local function save_roster()

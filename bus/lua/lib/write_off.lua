@@ -18,19 +18,19 @@ local function text(value)
 end
 
 -- The first event and the envelope say again most of what a lost record did.
-local function rebuilt_turn(id, known, accepted, conversation_id)
-  local conversation, envelope = salvage(load_conversation, conversation_id), salvage(load_envelope, id)
+local function rebuilt_turn(id, known, accepted, conversation_id, conversation)
+  local envelope = salvage(load_envelope, id)
   local sender = text(known.sender) or text(envelope.viewer) or settings.owner
   return {
     id = id, state = "admitted", conversation = conversation_id, sender = sender, viewer = text(known.viewer) or sender,
     brain = text(known.brain) or accepted.brain or text(envelope.brain) or "", queued_at = now(),
-    previous = text(known.previous), report = text(known.report), request = text(known.request),
-    fingerprint = text(known.fingerprint),
+    previous = text(known.previous) or conversation.last_answered, report = text(known.report),
+    request = text(known.request), fingerprint = text(known.fingerprint),
     private = known.private or conversation.private or not (conversation.id or known.state), -- in doubt, keep no words
   }
 end
 
--- Returns whether there was an open turn to end.
+-- Returns whether a turn failed.
 local function write_off(id, lane_id)
   local known, accepted = salvage(load_turn, id), salvage(first_event, id)
   local conversation_id = lane_id or accepted.conversation_id or text(known.conversation)
@@ -47,6 +47,14 @@ local function write_off(id, lane_id)
   end
   drop_unless("list", key.events .. id)
   drop_unless("string", key.envelope .. id)
-  finish(rebuilt_turn(id, known, accepted, conversation_id), "failed", DAMAGED)
-  return true
+  local conversation = salvage(load_conversation, conversation_id)
+  local turn = rebuilt_turn(id, known, accepted, conversation_id, conversation)
+  if conversation.last_answered ~= id then
+    finish(turn, "failed", DAMAGED)
+    return true
+  end
+  -- The fault came after its rows were stored, and a retry would double them.
+  local row = redis.call("HGET", key.rows .. conversation_id, conversation.last_reply)
+  finish(turn, "done", { row = row, number = conversation.last_reply, line = "The reply is stored" })
+  return false
 end

@@ -5,9 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
 
+from bus.bus import Bus
 from bus.rows import row_number
-from chiefbus.door.access import SeenConversation, TheBus, TheCaller, TheViewer, require_person
+from chiefbus.door.access import SeenConversation, TheBus, TheCaller, TheViewer, require_person, seen_conversation
 from chiefbus.door.bodies import json_body, json_response, read_json
+from chiefbus.door.callers import PIN_REQUIRED
 from chiefbus.door.errors import invalid_field
 from chiefbus.door.pages import page_of_rows
 from schemas.names import new_id
@@ -97,6 +99,7 @@ async def delete_conversation(conversation: SeenConversation, bus: TheBus) -> Re
 async def list_messages(
     conversation: SeenConversation,
     bus: TheBus,
+    caller: TheCaller,
     viewer: TheViewer,
     limit: Limit = 100,
     after: str | None = None,
@@ -104,19 +107,33 @@ async def list_messages(
     external_request_id: str | None = None,
 ) -> Response:
     """Oldest first: the latest rows, those `after` or `before` a row, or those of one `external_request_id`."""
+    stored = await _row_numbers(bus, conversation.id)
+
+    async def check() -> None:
+        """A large page may take its reader long enough for Quiet Mode, a revoked token or a delete to come between."""
+        if caller.secret and not await bus.credentials.check(caller.secret):
+            raise RefusedError(PIN_REQUIRED)
+        await seen_conversation(conversation.id, caller)
+        if (await _row_numbers(bus, conversation.id)).start != stored.start:
+            raise RefusedError(CONVERSATION_NOT_FOUND)
+
     if external_request_id is not None:
         found, turn_id = await bus.rows.of_request(conversation.id, external_request_id)
         snapshot = await bus.turns.get(turn_id) if turn_id else None
         turn = snapshot.view() if snapshot and viewer.sees_turn(snapshot.turn, snapshot.conversation) else None
-        return await page_of_rows(bus.rows.stretches(conversation.id, found[-limit:]), turn)
+        return await page_of_rows(bus.rows.stretches(conversation.id, found[-limit:]), check, turn)
 
-    record = await bus.conversations.record(conversation.id)
-    numbers = record.row_numbers if record else range(0)
+    numbers = stored
     if before is not None:
         numbers = range(numbers.start, min(numbers.stop, _number(conversation, "before", before)))
     if after is not None:
         numbers = range(max(numbers.start, _number(conversation, "after", after) + 1), numbers.stop)[:limit]
-    return await page_of_rows(bus.rows.stretches(conversation.id, numbers[-limit:]))
+    return await page_of_rows(bus.rows.stretches(conversation.id, numbers[-limit:]), check)
+
+
+async def _row_numbers(bus: Bus, conversation_id: str) -> range:
+    record = await bus.conversations.record(conversation_id)
+    return record.row_numbers if record else range(0)
 
 
 def _number(conversation: Conversation, parameter: str, row_id: str) -> int:

@@ -50,6 +50,8 @@ class Address:
                 return await redis.execute_command(*command)  # type: ignore[no-untyped-call]
         except TimeoutError:
             raise exceptions.TimeoutError("Redis does not answer") from None
+        except RuntimeError:  # uvloop's, on a reset connection
+            raise exceptions.ConnectionError("Redis hung up") from None
 
     def pools(self) -> Pools:
         """Their errors name a full disk, so every log line, 503 and command that meets the outage gives its cause."""

@@ -5,10 +5,9 @@ from collections.abc import Awaitable, Callable
 from time import monotonic
 
 import structlog
-from redis.exceptions import RedisError
 
 from chiefbus.runtime import disk
-from chiefbus.runtime.data_folder import DataFolder, StartError
+from chiefbus.runtime.data_folder import DataFolder
 from chiefbus.runtime.embedded.address import Address
 from chiefbus.runtime.embedded.rewriting import Rewriter
 
@@ -46,7 +45,7 @@ class Keeper:
                     return
                 self._watch_disk()
                 await rewriter.tend()
-            except (RedisError, OSError) as error:
+            except Exception as error:  # of any kind: nothing else would start Redis again
                 self._complain(error)
 
     async def _restart(self) -> None:
@@ -56,7 +55,7 @@ class Keeper:
             try:
                 self._watch_disk()
                 await self._start()
-            except (StartError, OSError) as error:
+            except Exception as error:
                 if self._disk_state == "full":
                     self._pause = WATCH_SECONDS  # a try starts no process, and room should be noticed soon
                 self._complain(error)
