@@ -1,7 +1,6 @@
 """A conversation's latest pairs, for its prompts. A worker remembers those that it has read or stored."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Literal, NamedTuple, NotRequired
 
 from pydantic import TypeAdapter, ValidationError
@@ -9,14 +8,17 @@ from typing_extensions import TypedDict
 
 from bus.redis.link import Link
 from bus.rows import Rows
-from schemas.records import ConversationRecord
+from schemas.records import ConversationRecord, NewRow
 
-PAIR_WEIGHT = 256  # besides its text, so that a window of tiny pairs is also a short one
+PAIR_WEIGHT = 256  # besides its text, so that every pair has an offset of its own
+SMALLEST_PAIR = 24  # bytes; so that a window of tiny pairs is also a short one
+FIRST_PAGE = 64  # of the index
 REMEMBERED_WEIGHT = 8 * 2**20
 
 
 class Pair(NamedTuple):
     offset: int  # the weight of the pairs before it
+    size: int  # the bytes of its text
     turn_id: str | None
     message: str
     attachments: tuple[str, ...]
@@ -25,12 +27,31 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """Every pair of a conversation that lies between two weights."""
+    """As many of a conversation's latest pairs as a budget holds, when its weight was `end`."""
 
     conversation_id: str
-    start: int
     end: int
+    last_turn: str | None
+    budget: int
+    size: int
     pairs: list[Pair]
+
+    @property
+    def weight(self) -> int:
+        return self.size + PAIR_WEIGHT * (len(self.pairs) + 1)
+
+    def followed_by(self, later: list[Pair], end: int, last_turn: str | None) -> "Window":
+        pairs, size, first = self.pairs + later, self.size + sum(pair.size for pair in later), 0
+        while size > self.budget:
+            size -= pairs[first].size
+            first += 1
+        return Window(self.conversation_id, end, last_turn, self.budget, size, pairs[first:])
+
+
+class _Place(NamedTuple):
+    user_row: int
+    offset: int
+    size: int
 
 
 class _UserRow(TypedDict):
@@ -62,25 +83,23 @@ class History:
         self._weight = 0
 
     async def read(self, conversation: ConversationRecord, budget: int) -> Window:
-        """The start moves a quarter of the budget at a time, so that most prompts begin as the last one did."""
-        step = -(-budget // 4)
-        start = max(-((budget - conversation.weight) // step) * step, 0)
-        remembered = self._windows.get(conversation.id)
-        pairs = [pair for pair in remembered.pairs if pair.offset >= start] if remembered else []
-        if not (remembered and remembered.start <= start and pairs):
-            pairs = await self._read(conversation, start) or await self._last_if_it_fits(conversation, budget)
-        elif (pairs[-1].turn_id, remembered.end) != (conversation.last_answered, conversation.weight):
+        known, now = self._windows.get(conversation.id), (conversation.weight, conversation.last_answered)
+        if known and known.budget >= budget:
+            if (known.end, known.last_turn) == now:
+                return known
             # Another worker has answered since. If the last pair known is still there, so are those before it.
-            later = await self._read(conversation, pairs[-1].offset)
-            pairs = pairs[:-1] + later if later[:1] == pairs[-1:] else await self._read(conversation, start)
-        return Window(conversation.id, min(start, pairs[0].offset) if pairs else start, conversation.weight, pairs)
+            later = await self._read(conversation, budget, known.pairs[-1].offset) if known.pairs else []
+            if later and later[0] == known.pairs[-1]:
+                return known.followed_by(later[1:], *now)
+        return Window(conversation.id, 0, None, budget, 0, []).followed_by(await self._read(conversation, budget), *now)
 
-    def remember(self, window: Window, pair: Pair) -> None:
+    def remember(self, window: Window, turn_id: str, user: NewRow, reply: NewRow) -> None:
         """Once the pair that follows this window has been stored."""
+        weight, attachments = pair_weight(user.text, reply.text), tuple(user.attachments or ())
+        pair = Pair(window.end, _size(weight), turn_id, user.text, attachments, reply.text)
         self._drop(window.conversation_id)
-        end = pair.offset + pair_weight(pair.message, pair.reply)
-        self._windows[window.conversation_id] = Window(window.conversation_id, window.start, end, [*window.pairs, pair])
-        self._weight += end - window.start
+        self._windows[window.conversation_id] = window = window.followed_by([pair], window.end + weight, turn_id)
+        self._weight += window.weight
         while self._weight > REMEMBERED_WEIGHT:
             self._drop(next(iter(self._windows)))
 
@@ -90,28 +109,42 @@ class History:
 
     def _drop(self, conversation_id: str) -> None:
         if window := self._windows.pop(conversation_id, None):
-            self._weight -= window.end - window.start
+            self._weight -= window.weight
 
-    async def _read(self, conversation: ConversationRecord, start: int) -> list[Pair]:
-        if start >= conversation.weight:
-            return []
-        index = self._link.keys.pairs + conversation.id
-        listed = await self._link.send("ZRANGEBYSCORE", index, start, f"({conversation.weight}", "WITHSCORES")
-        offsets = [int(float(offset)) for offset in listed[1::2]]
-        numbers = [number for user_row in map(int, listed[::2]) for number in (user_row, user_row + 1)]
-        sizes = [size for offset, end in pairwise([*offsets, conversation.weight]) for size in (0, end - offset)]
+    async def _read(self, conversation: ConversationRecord, budget: int, start: int = 0) -> list[Pair]:
+        places = (await self._latest_places(conversation, budget, start))[::-1]
+        numbers = [number for place in places for number in (place.user_row, place.user_row + 1)]
+        sizes = [size for place in places for size in (PAIR_WEIGHT, place.size)]
         rows = [row async for stretch in self._rows.stored(conversation.id, numbers, sizes) for row in stretch]
-        return [pair for pair in map(_parse, offsets, rows[::2], rows[1::2]) if pair]
+        return [pair for pair in map(_parse, places, rows[::2], rows[1::2]) if pair]
 
-    async def _last_if_it_fits(self, conversation: ConversationRecord, budget: int) -> list[Pair]:
-        """For a last pair so large that it begins before the window does."""
-        return (await self._read(conversation, max(conversation.weight - budget - PAIR_WEIGHT, 0)))[-1:]
+    async def _latest_places(self, conversation: ConversationRecord, budget: int, start: int) -> list[_Place]:
+        """The index gives each pair's size, so no row is read that the budget cannot hold."""
+        index, end, count = self._link.keys.pairs + conversation.id, conversation.weight, FIRST_PAGE
+        places: list[_Place] = []
+        while end > start:
+            listed = await self._link.send("ZREVRANGEBYSCORE", index, f"({end}", start, "WITHSCORES", "LIMIT", 0, count)
+            for user_row, score in zip(listed[::2], listed[1::2], strict=True):
+                offset = int(float(score))
+                if (budget := budget - (size := _size(end - offset))) < 0:
+                    return places
+                places.append(_Place(int(user_row), offset, size))
+                end = offset
+            if len(listed) < 2 * count:
+                break
+            count = min(4 * count, 4096)
+        return places
 
 
-def _parse(offset: int, user_row: bytes | None, assistant_row: bytes | None) -> Pair | None:
+def _size(weight: int) -> int:
+    return max(weight - PAIR_WEIGHT, SMALLEST_PAIR)
+
+
+def _parse(place: _Place, user_row: bytes | None, assistant_row: bytes | None) -> Pair | None:
     """A pair that is gone or damaged is left out, or it would block its conversation for good."""
     try:
         user, assistant = _PAIR.validate_json(b"[%b,%b]" % (user_row or b"", assistant_row or b""))
     except ValidationError:
         return None
-    return Pair(offset, user.get("turn_id"), user["text"], tuple(user.get("attachments", ())), assistant["text"])
+    attachments = tuple(user.get("attachments", ()))
+    return Pair(place.offset, place.size, user.get("turn_id"), user["text"], attachments, assistant["text"])

@@ -15,6 +15,7 @@ from bus.redis.scripts import BATCH_BYTES
 from bus.verdicts import Admit, Recorded
 from schemas.envelopes import ReportEnvelope, TurnEnvelope
 from schemas.names import new_id
+from schemas.permissions import default_brain_of
 from schemas.records import Row, TurnRecord
 from schemas.refusals import Refusal, RefusedError
 from schemas.settings import Settings
@@ -123,11 +124,12 @@ def first_record(
     envelope: TurnEnvelope, settings: Settings, *, queued_at: int = 0, letter: str | None = None
 ) -> TurnRecord:
     """Of a turn in the inbox. A script that queues it sets the time itself."""
+    sender = envelope.viewer or settings.household.owner
     return TurnRecord(
         id=envelope.id or new_id(),
         state="queued",
-        sender=envelope.viewer or settings.household.owner,
-        brain=envelope.brain or settings.default_brain,
+        sender=sender,
+        brain=envelope.brain or default_brain_of(envelope.body, sender, settings),
         queued_at=queued_at,
         letter=letter,
     )

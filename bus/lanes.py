@@ -27,6 +27,19 @@ class AdmittedTurn:
     reports: list[Row]  # the latest, if it runs in the room
 
     @property
+    def viewer(self) -> str:
+        return self.record.viewer or self.record.sender
+
+    @property
+    def speaker(self) -> str | None:
+        return None if self.record.automated else self.viewer
+
+    @property
+    def asked_model(self) -> str | None:
+        """The turn's own model. It is one of the brain that the turn asked for, and a fallback would not know it."""
+        return self.envelope.body.model if self.envelope.brain == self.brain else None
+
+    @property
     def is_suspect(self) -> bool:
         return self.record.crashes >= SUSPECT_CRASHES
 
@@ -49,6 +62,14 @@ class Outcome(StrEnum):
 
 
 @dataclass(slots=True)
+class BrainSession:
+    """A plug-in's own state of a conversation. It is opaque, and no route or export shows it."""
+
+    text: str
+    scope: str  # a digest of all that a later turn must share to be handed it
+
+
+@dataclass(slots=True)
 class Exchange:
     """All that a commit stores."""
 
@@ -58,12 +79,21 @@ class Exchange:
     doorway: NewRow | None
     title: str | None  # for a conversation that has none
     line: str | None  # for the turn's report
+    session: BrainSession | None
+    trimmed: bool  # its prompt left out some of the history
 
 
 @dataclass
 class Renew(Call[Lease]):
     turn: str
     token: str
+
+
+@dataclass
+class CountAttempt(Call[Lease]):
+    turn: str
+    token: str
+    attempt: int
 
 
 @dataclass
@@ -92,6 +122,8 @@ class Commit(Call[Outcome]):
     attachments: list[str] | None
     input_tokens: int | None
     output_tokens: int | None
+    session: BrainSession | None
+    trimmed: bool = False
 
 
 @dataclass
@@ -124,6 +156,13 @@ class Lanes:
     async def renew(self, turn: AdmittedTurn) -> Lease:
         return await self._link.run(Renew(turn.id, turn.token))
 
+    async def count_attempt(self, turn: AdmittedTurn, attempt: int) -> Lease:
+        return await self._link.run(CountAttempt(turn.id, turn.token, attempt))
+
+    async def session(self, conversation_id: str) -> str | None:
+        stored: bytes | None = await self._link.bulk.send("HGET", self._link.keys.index + conversation_id, "session")
+        return stored.decode() if stored is not None else None
+
     async def append(self, turn: AdmittedTurn, position: int, events: Events) -> Lease:
         return await self._link.run(Append(turn.id, turn.token, position, *events))
 
@@ -146,6 +185,8 @@ class Lanes:
             attachments=user.attachments,
             input_tokens=usage.input_tokens if usage else None,
             output_tokens=usage.output_tokens if usage else None,
+            session=exchange.session,
+            trimmed=exchange.trimmed,
         )
         return await self._link.run(call)
 

@@ -15,6 +15,7 @@ LuaTable = BeforeValidator(lambda table: table or {})  # fakeredis writes an emp
 class Slots(BaseModel):
     running: int
     concurrency: int
+    context_tokens: int | None = None  # what to set, if its server has turned out to take less than the settings say
 
 
 class WorkerCard(BaseModel):

@@ -22,6 +22,8 @@ class TurnVerdict:
     conversation: str | None = None
     create: Conversation | None = None  # that conversation, if it is new
     private: bool = False
+    not_allowed: Refusal | None = None  # applies only if the turn is no resend
+    allowed_brains: list[str] | None = None  # if not all, for its fallbacks
     attachments: list[str] | None = None
     late_refusal: Refusal | None = None  # applies only if the turn is no resend, and its brain is served
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 from schemas.names import ROOM, ClientId, TurnId
 from schemas.records import Row
 
-VERSION = 1
+VERSION = 2
 
 
 def _is_a_real_time(time: str) -> str:

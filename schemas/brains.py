@@ -3,7 +3,7 @@
 BrainError
 ├── RetryError             may pass: tried again after a wait
 ├── QuotaError             the account is spent: the brain cools down
-├── ContextOverflowError   the prompt is too long: tried once more with less history
+├── ContextOverflowError   the prompt is too long: tried again with less history
 ├── SafetyError            the model declined: no other brain is asked
 └── PermanentError         this request can never work
     └── SetupError         no request can work until a setting changes: the brain cools down
@@ -65,6 +65,11 @@ class Prompt:
     origin_conversation_id: str | None = None
     private: bool = False
     host_context: Mapping[str, Any] = field(default_factory=dict)
+    turn_id: str = ""
+    attempt: int = 1  # above 1, some brain may have been called for this turn before
+    person: str | None = None  # the speaker; None if the turn is automated
+    automated: bool = False
+    session: str | None = None  # what this brain's last `Finish` here gave, if it can be gone on with
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +94,9 @@ class Finish:
     input_tokens: int | None = None
     output_tokens: int | None = None
     model: str | None = None
+    cached_tokens: int | None = None  # those of the input that came from a cache
+    dollars: float | None = None
+    session: str | None = field(default=None, repr=False)
 
 
 BrainEvent = Text | Reasoning | Finish
@@ -123,6 +131,10 @@ class RetryError(BrainError):
     def __init__(self, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class ServerError(RetryError):
+    """For chiefbus's own use: the server took the request and then failed, as some do over a long prompt."""
 
 
 class QuotaError(BrainError):

@@ -26,6 +26,10 @@ class NewRow(BaseModel):
     text: str
     parent_id: str | None = None
     turn_id: str | None = None
+    person: str | None = None  # who said a user row; nobody, if it was automated
+    automated: bool | None = None
+    persona: bool | None = None  # it was said to a `system_prompt_override`
+    soul_id: str | None = None  # the soul that it was said to, if not its conversation's own
     source: str | None = None
     external_request_id: str | None = None
     attachments: list[str] | None = None
@@ -79,6 +83,7 @@ class ConversationRecord(BaseModel):
     weight: int = 0  # of all its pairs
     last_reply: int | None = None  # the number of its latest assistant row
     last_answered: str | None = None  # the turn that stored that row, unless it was imported
+    session: str | None = None  # a digest of who may have the session of that reply; the index holds its text
     last_turn: str | None = None  # the latest to be admitted; each names the one before it
 
     @property
@@ -139,6 +144,7 @@ class TurnRecord(BaseModel):
     spoke: bool = False  # its first text has been timed
     cancel: bool = False  # asked for while it runs
     crashes: int = 0
+    attempt: int = 0  # counts its claims, and the model calls that were made again under one
 
     # Once it has ended. Most of the above is then dropped.
     reply: int | None = None  # the number of its assistant row

@@ -15,6 +15,7 @@ from pydantic import (
     Field,
     IPvAnyNetwork,
     PositiveInt,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -44,6 +45,17 @@ def _url_of(*schemes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _is_a_zone(zone: str) -> str:
+    try:
+        ZoneInfo(zone)
+    except (KeyError, ValueError, OSError):
+        raise ValueError('name a time zone, such as "Asia/Seoul"') from None
+    return zone
+
+
+TimeZone = Annotated[str, AfterValidator(_is_a_zone)]
+
+
 class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
@@ -56,9 +68,21 @@ class Household(Table):
     room_name: str = "Master Chief"
     people: list[Name] = []
     app_surfaces: list[Surface] = []
+    timezone: TimeZone | None = None
 
     def has(self, person: str) -> bool:
         return person == self.owner or person in self.people
+
+
+class Person(Table):
+    """Who someone is, and what they may use. A list that is left out allows all."""
+
+    name: str | None = Field(None, pattern=r"\S")
+    about: str | None = None
+    brains: list[BrainName] | None = Field(None, min_length=1)
+    souls: list[SoulId] | None = Field(None, min_length=1)
+    personas: bool = True
+    private: bool = True
 
 
 class Door(Table):
@@ -103,7 +127,7 @@ class BrainTable(Table):
 
 class Job(Table):
     cron: str
-    timezone: str | None = None
+    timezone: TimeZone | None = None
     command: list[str] | None = Field(None, min_length=1)
     prompt: str | None = Field(None, pattern=r"\S")
     brain: BrainName | None = None
@@ -117,15 +141,6 @@ class Job(Table):
         except (CronSimError, StopIteration):
             raise ValueError('write minute, hour, day, month and weekday, such as "30 6 * * *"') from None
         return cron
-
-    @field_validator("timezone")
-    @classmethod
-    def _is_a_zone(cls, zone: str) -> str:
-        try:
-            ZoneInfo(zone)
-        except (KeyError, ValueError, OSError):
-            raise ValueError('name a time zone, such as "Asia/Seoul"') from None
-        return zone
 
     @model_validator(mode="after")
     def _does_something(self) -> Self:
@@ -170,7 +185,8 @@ class Settings(Table):
     config_dir: Path  # not a setting: the folder of the settings file, where relative paths start
     default_brain: BrainName = "echo"
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
-    household: Household = Household()
+    people: dict[Name, Person] = {}
+    household: Household = Field(Household(), validate_default=True)
     door: Door = Door()
     souls: dict[SoulId, Soul] = {}
     brains: dict[BrainName, BrainTable] = {}
@@ -178,3 +194,15 @@ class Settings(Table):
     limits: Limits = Limits()
     lifetimes: Lifetimes = Lifetimes()
     workers: Workers = Workers()
+
+    @field_validator("household")
+    @classmethod
+    def _has_everyone_with_a_table(cls, household: Household, info: ValidationInfo) -> Household:
+        added = [person for person in info.data.get("people", ()) if not household.has(person)]
+        return household.model_copy(update={"people": [*household.people, *added]})
+
+    def named_brains(self) -> set[str]:
+        fallbacks = (name for table in self.brains.values() for name in table.fallback)
+        of_jobs = (job.brain for job in self.jobs.values() if job.brain)
+        of_people = (name for person in self.people.values() for name in person.brains or ())
+        return {self.default_brain, *self.brains, *fallbacks, *of_jobs, *of_people}

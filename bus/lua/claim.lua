@@ -7,6 +7,7 @@ local function lease(turn, token)
   local position = turn.started_at and redis.call("LLEN", key.events .. turn.id)
     or emit(turn, "started", '{"turn_id":"' .. turn.id .. '","brain":"' .. turn.brain .. '"}')
   turn.state, turn.token, turn.started_at = "running", token, now()
+  turn.attempt = (turn.attempt or 0) + 1
   local record = cjson.encode(turn)
   redis.call("SET", key.turn .. turn.id, record)
 

@@ -10,13 +10,13 @@ local function leave_doorway(turn, call, room_message_id)
   touch_conversation(origin)
 end
 
-local function end_cooldown(name)
-  if not string.find(redis.call("GET", key.roster) or "", '"cooldown"', 1, true) then return end -- spares parsing it
-  local brain = roster().brains[name]
-  if brain and brain.cooldown then
-    brain.cooldown = nil
-    save_roster()
+local function keep_session(conversation, call)
+  if call.session then
+    redis.call("HSET", key.index .. conversation.id, "session", call.session.text)
+  elseif conversation.session then
+    redis.call("HDEL", key.index .. conversation.id, "session")
   end
+  conversation.session = call.session and call.session.scope
 end
 
 return each_leased(function(turn, call)
@@ -33,6 +33,7 @@ return each_leased(function(turn, call)
   redis.call("HSET", key.rows .. conversation.id, integer(user_number), user, integer(reply_number), reply)
   index_pair(conversation, user_number, call.weight)
   if turn.digest then index_rows(conversation, turn.digest, user_number .. " " .. reply_number) end
+  keep_session(conversation, call)
   conversation.title, conversation.last_answered = conversation.title or call.title, turn.id
   touch_conversation(conversation)
   if turn.origin then attempt(function() leave_doorway(turn, call, user_id) end, turn.id) end
@@ -40,7 +41,8 @@ return each_leased(function(turn, call)
   note_first_text(turn, call)
   if call.input_tokens then count("tokens", "input", turn.brain, call.input_tokens) end
   if call.output_tokens then count("tokens", "output", turn.brain, call.output_tokens) end
-  if call.state == "done" then end_cooldown(turn.brain) end
+  if call.trimmed then count("trimmed", "prompts", turn.brain) end
+  if call.state == "done" then note_answer(turn.brain) end
   finish(turn, call.state, { row = reply, number = reply_number, line = call.line })
   return call.state
 end)

@@ -12,7 +12,7 @@ local function add_row(conversation, row)
   redis.call("HSET", key.rows .. conversation.id, number, row.json)
   if row.role == "user" then
     index_pair(conversation, number, row.weight)
-    conversation.last_answered = nil
+    conversation.last_answered, conversation.session = nil, nil
   end
   if row.role == "report" then
     remember_report(row.json)

@@ -32,6 +32,7 @@ REFUSAL_CODES = (
     "brain_unavailable",
     "invalid_request",
     "lane_full",
+    "not_allowed",
     "queue_full",
     "request_id_reused",
     "too_many_reports",
@@ -79,6 +80,12 @@ class _Scrape:
             "Tokens of stored replies, as the providers counted them.",
             ("brain", "direction"),
             self._each("tokens", ("input", "output")),
+        )
+        yield _family(
+            "trimmed_prompts_total",
+            "Stored replies whose prompt left out some of the conversation.",
+            ("brain",),
+            {(brain,): self.reading.counts("trimmed", brain).total() for brain in self.reading.brains},
         )
         yield _family("refusals_total", "Turns and reports refused.", ("code",), self._all("refusals", REFUSAL_CODES))
         yield _family("reports_total", "Reports stored.", ("status",), self._all("reports", ("ok", "failed")))

@@ -21,13 +21,6 @@ def moment(millis: int) -> datetime:
     return datetime.fromtimestamp(millis / 1000, UTC)
 
 
-def asked_for(settings: Settings) -> set[str]:
-    """The brains that the settings name."""
-    fallbacks = (name for table in settings.brains.values() for name in table.fallback)
-    of_jobs = (job.brain for job in settings.jobs.values() if job.brain)
-    return {settings.default_brain, *settings.brains, *fallbacks, *of_jobs}
-
-
 def how_to_start(role: str) -> str:
     return f"Run `chiefbus worker {role}`, or restart `chiefbus up`."
 
@@ -46,7 +39,7 @@ async def owners_status(bus: Bus) -> Status:
 
 async def read_status(bus: Bus, viewer: Viewer) -> Status:
     settings = bus.settings
-    reading = await Stats(bus.link).read(asked_for(settings) | catalog.known(settings))
+    reading = await Stats(bus.link).read(settings.named_brains() | catalog.known(settings))
     roster = await bus.roster.read()
     lanes = {backlog.behind.conversation or "" for backlog in reading.brains.values() if backlog.behind}
     scene = _Scene(settings, reading, roster, await _seen(bus, viewer, lanes))
@@ -120,7 +113,7 @@ class _Scene:
     def brain(self, name: str) -> BrainView:
         slots = [worker.brains[name] for worker in self.roster.serving(name)]
         cooldown, backlog = self._cooldown(name), self.reading.brains[name]
-        idle = "no_worker" if backlog.depth or name in asked_for(self.settings) else "unused"
+        idle = "no_worker" if backlog.depth or name in self.settings.named_brains() else "unused"
         return BrainView(
             name=name,
             default=name == self.settings.default_brain,

@@ -96,6 +96,12 @@ def _misspelt_names(settings: Settings) -> Iterator[str]:
     named += [(f"jobs.{name}.brain", job.brain, brains) for name, job in settings.jobs.items() if job.brain]
     for name, table in settings.brains.items():
         named += [(f"brains.{name}.fallback", fallback, brains) for fallback in table.fallback]
+    household, souls = settings.household, {settings.household.soul, *settings.souls}
+    for name, person in settings.people.items():
+        # A table under the wrong case would add a second person, and leave the first without its limits.
+        named += [(f"people.{name}", name, {household.owner, *household.people} - {name})]
+        named += [(f"people.{name}.brains", brain, brains) for brain in person.brains or ()]
+        named += [(f"people.{name}.souls", soul, souls) for soul in person.souls or ()]
     if settings.household.soul not in settings.souls:
         named += [(f"souls.{name}", name, {settings.household.soul}) for name in settings.souls]
     for setting, name, known in named:

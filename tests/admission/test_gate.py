@@ -242,7 +242,7 @@ async def test_ordinary_turns_meet_none_of_the_rules(start):
     house = await start(serve={"echo": brain})
     turn = await house.ask(automated=True, system_prompt_override="Arr.", internal_viewer_override="mom")
     made = (await house.http.get(f"/api/conversations/{turn['conversation_id']}", headers=MOM)).json()
-    assert (made["owner_user_id"], brain.prompts[0].system) == ("mom", "Arr.")
+    assert (made["owner_user_id"], brain.prompts[0].system.split("\n\n")[0]) == ("mom", "Arr.")
 
 
 @pytest.mark.parametrize(

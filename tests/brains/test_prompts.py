@@ -37,7 +37,9 @@ async def test_the_prompt_carries_the_turns_fields(start):
         False,
         False,
     )
-    assert (full.system, after.system) == ("You are Pippa.\n\nThe oven is on.", "You are Pippa.")
+    soul, speaker, _date, addendum, _clock = full.system.split("\n\n")
+    assert (soul, speaker, addendum) == ("You are Pippa.", "You are speaking with Dad.", "The oven is on.")
+    assert "oven" not in after.system
     assert [(each.role, each.text) for each in full.history] == [("user", "one"), ("assistant", "echo: one")]
     assert full.host_context == {"device": {"kind": []}}
 
@@ -48,7 +50,10 @@ async def test_a_soul_without_a_table_gets_a_plain_prompt_that_names_it(start):
     veras = await house.conversation(soul_id="vera")
     await house.ask(conversation_id=veras)
     await house.ask(conversation_id=veras, soul_id="otto")
-    assert [prompt.system for prompt in brain.prompts] == ["You are vera, a family's assistant.", "Otto here."]
+    assert [prompt.system.split("\n\n")[0] for prompt in brain.prompts] == [
+        "You are vera, a family's assistant.",
+        "Otto here.",
+    ]
 
 
 @pytest.mark.parametrize("addendum", [None, "x" * 4000])
@@ -76,8 +81,11 @@ async def test_a_pair_too_large_for_the_context_does_not_block_the_conversation(
     assert [[each.text for each in prompt.history] for prompt in brain.prompts] == [[], [], ["two", "ok"]]
 
 
-@pytest.mark.parametrize(("most", "state"), [(4, "done"), (2, "failed")])
-async def test_an_overflow_is_tried_once_more_with_half_the_history(start, most, state):
+@pytest.mark.parametrize(
+    ("most", "state", "tried"),
+    [(4, "done", ["0123", "23"]), (2, "done", ["0123", "23", "3"]), (-1, "failed", ["0123", "23", "3", ""])],
+)
+async def test_an_overflow_is_tried_again_with_half_the_history(start, most, state, tried):
     async def script(prompt):
         if prompt.message == "now" and len(prompt.history) > most:
             raise ContextOverflowError("Too long")
@@ -88,7 +96,7 @@ async def test_an_overflow_is_tried_once_more_with_half_the_history(start, most,
     for n in range(4):
         await house.ask(str(n), conversation_id="chief")
     assert (await house.ask("now", conversation_id="chief"))["state"] == state
-    assert [[each.text for each in prompt.history[::2]] for prompt in brain.prompts[4:]] == [list("0123"), list("23")]
+    assert ["".join(each.text for each in prompt.history[::2]) for prompt in brain.prompts[4:]] == tried
 
 
 @pytest.mark.slow
@@ -109,7 +117,7 @@ async def test_a_turn_reads_no_more_from_10000_rows_than_from_100(start, new_red
         return conversation_id, (await house.redis.info("stats"))["total_net_output_bytes"] - before
 
     (_, from_100), (long, from_10000) = await rows_read_after(50), await rows_read_after(5000)
-    assert from_10000 <= from_100 * 1.25  # the window's start moves a quarter at a time
+    assert from_10000 <= from_100 * 1.25
 
     texts, page = [], await house.rows(long, limit=1000)
     while page:

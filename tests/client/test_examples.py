@@ -93,7 +93,7 @@ async def test_sizzle_frames_each_turn_shows_a_plate_once_and_keeps_questions_an
     for prompt in brain.prompts:
         assert (prompt.tools_enabled, prompt.bash_enabled) == (False, False)
         assert prompt.system.startswith("You are pippa")
-        assert prompt.system.endswith("one plate that someone was served.")
+        assert prompt.system.split("\n\n")[-2].endswith("one plate that someone was served.")
     [(conversation_id,)] = select(db, "SELECT conversation_id FROM journal")
     assert (await house.rows(conversation_id))[-1]["pippa_avatar_preset"] == "chef"
     assert select(db, "SELECT question, answer, emotion FROM answers ORDER BY rowid") == [

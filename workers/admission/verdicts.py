@@ -10,7 +10,8 @@ from bus.inbox import Entry, first_record
 from bus.redis.link import digest
 from bus.verdicts import InvalidVerdict, ReportVerdict, TurnVerdict
 from schemas.envelopes import ReportEnvelope, TurnEnvelope
-from schemas.names import new_id
+from schemas.names import ROOM, new_id
+from schemas.permissions import Permissions, default_brain_of
 from schemas.records import Conversation, NewRow, TurnRecord, Upload
 from schemas.refusals import ATTACHMENT_NOT_FOUND, Refusal, too_many_attachments
 from schemas.requests import Turn
@@ -24,7 +25,7 @@ def on_turn(
 ) -> TurnVerdict:
     body = envelope.body
     sender = Viewer(settings.household, envelope.viewer or settings.household.owner, body.automated, facts.quiet)
-    envelope.brain = envelope.brain or settings.default_brain
+    envelope.brain = envelope.brain or default_brain_of(body, sender.person, settings)
     if len(body.attachments) > settings.limits.attachments:
         place: Placement | Refusal = too_many_attachments(settings.limits.attachments)
     else:
@@ -33,6 +34,9 @@ def on_turn(
         return TurnVerdict(entry.id, first_record(envelope, settings, queued_at=entry.queued_at), place)
 
     request_id, viewer = body.external_request_id, place.viewer.person
+    permissions = Permissions(settings, viewer)
+    if not body.soul_id and place.soul == settings.household.soul and place.conversation_id != ROOM:
+        place.soul = permissions.default_soul
     turn = TurnRecord(
         id=envelope.id or new_id(),
         state="queued",
@@ -57,6 +61,8 @@ def on_turn(
         conversation=conversation_id,
         create=None if place.conversation_id else _new_conversation(conversation_id, place),
         private=place.private,
+        not_allowed=permissions.turn_refusal(body, envelope.brain, place.soul, private=place.private),
+        allowed_brains=permissions.table.brains,
         attachments=body.attachments or None,
         late_refusal=None if _sees_all(body.attachments, sender, facts, uploads) else ATTACHMENT_NOT_FOUND,
     )

@@ -5,31 +5,29 @@ from time import monotonic
 
 import structlog
 
-from bus.bus import Bus
 from bus.errors import DataError, persistently
-from bus.history import History, Pair, Window
+from bus.history import Window
 from bus.lanes import AdmittedTurn, Lease, Outcome
-from schemas.brains import Brain, BrainError, Finish, RetryError
+from schemas.brains import BrainError, Finish
 from schemas.requests import first_line
 from workers.brains.consequences import DamagedDataError, consequence_of
-from workers.brains.exchange import exchange_of
-from workers.brains.prompt import asked_model, build_prompt, prompt_budget
+from workers.brains.exchange import costs_of, exchange_of
+from workers.brains.prompt import build_prompt
 from workers.brains.reply import Reply
-from workers.brains.steps import take_step
-
-LONGEST_COOLDOWN_SECONDS = 3600
+from workers.brains.served import ServedBrain
+from workers.brains.steps import Step
 
 log = structlog.get_logger()
 
 
 class Answer:
-    def __init__(self, turn: AdmittedTurn, brain: Brain, bus: Bus, history: History) -> None:
+    def __init__(self, turn: AdmittedTurn, served: ServedBrain) -> None:
         self.turn = turn
-        self._brain = brain
-        self._bus = bus
-        self._history = history
+        self._served = served
+        self._lanes = served.bus.lanes
         self._window: Window | None = None
-        self._reply = Reply(turn, bus.lanes, self.on_lease)
+        self._step: Step | None = None
+        self._reply = Reply(turn, self._lanes, self.on_lease)
         self._thinking: asyncio.Timeout | None = None
         self._is_interrupted = self._is_cancelled = False
 
@@ -45,7 +43,7 @@ class Answer:
         self._is_interrupted = True
 
     async def run(self) -> None:
-        started = monotonic()
+        started, finish = monotonic(), None
         try:
             finish = await self._think_until_interrupted()
         except BrainError as error:
@@ -53,14 +51,18 @@ class Answer:
         else:
             outcome = await (self._commit(finish) if finish or self._keeps_its_text() else self._release())
         millis = round((monotonic() - started) * 1000)
-        log.info("turn", turn=self.turn.id, brain=self.turn.brain, outcome=outcome.value, millis=millis)
+        log.info(
+            "turn", turn=self.turn.id, brain=self.turn.brain, outcome=outcome.value, millis=millis, **costs_of(finish)
+        )
 
     async def _think(self) -> Finish:
-        turn, brain, bus = self.turn, self._brain, self._bus
-        budget = prompt_budget(brain.config)
-        self._window = await persistently(lambda: self._history.read(turn.conversation, budget))
-        prompt = await build_prompt(turn, self._window.pairs, brain, bus)
-        return await take_step(turn, brain, prompt, self._reply, bus)
+        turn, served = self.turn, self._served
+        limit = served.context_limit(turn.asked_model)
+        allowance = limit.allowance()
+        self._window = await persistently(lambda: served.history.read(turn.conversation, limit.budget))
+        whole = await build_prompt(turn, self._window, served.brain, allowance, served.attachments, served.bus)
+        self._step = Step(turn, served, whole, allowance)
+        return await self._step.take(self._reply)
 
     async def _think_until_interrupted(self) -> Finish | None:
         """A `BrainError` from it is fit to show."""
@@ -80,32 +82,26 @@ class Answer:
         return bool(self._is_cancelled and self._reply.draft and self._reply.draft.text.strip())
 
     async def _commit(self, finish: Finish | None) -> Outcome:
-        turn, reply, window = self.turn, self._reply, self._window
-        assert reply.draft and window
-        events, exchange = await reply.seal(), exchange_of(turn, reply.draft, finish, self._brain.config)
-        outcome = await persistently(lambda: self._bus.lanes.commit(turn, reply.position, events, exchange))
+        turn, reply = self.turn, self._reply
+        assert reply.draft and self._window and self._step
+        events = await reply.seal()
+        exchange = exchange_of(turn, reply.draft, finish, self._served, trimmed=self._step.fitted.trimmed)
+        outcome = await persistently(lambda: self._lanes.commit(turn, reply.position, events, exchange))
         if outcome is not Outcome.LOST:
-            attachments = tuple(exchange.user.attachments or ())
-            self._history.remember(
-                window, Pair(window.end, turn.id, exchange.user.text, attachments, exchange.reply.text)
-            )
+            self._served.history.remember(self._window, turn.id, exchange.user, exchange.reply)
         return outcome
 
     async def _release(self) -> Outcome:
         await self._reply.seal()
         # If the lease is lost this writes nothing, like every other write.
-        return await persistently(lambda: self._bus.lanes.release(self.turn))
+        return await persistently(lambda: self._lanes.release(self.turn))
 
     async def _fail(self, error: BrainError) -> Outcome:
         await self._reply.seal()
-        turn, lanes, detail = self.turn, self._bus.lanes, str(error)
-        code, cools, may_fall_back = consequence_of(error)
+        turn, lanes, detail = self.turn, self._lanes, str(error)
+        code, _, may_fall_back = consequence_of(error)
         log.warning("brain failed", turn=turn.id, brain=turn.brain, code=code, reason=detail)
-        # A model that one turn asked for says nothing of the brain's health.
-        if cools and not asked_model(turn):
-            asked = (error.retry_after if isinstance(error, RetryError) else None) or 0
-            seconds = min(max(self._bus.settings.workers.cooldown_seconds, asked), LONGEST_COOLDOWN_SECONDS)
-            await persistently(lambda: lanes.cool_down(turn.brain, detail, seconds))
+        await self._served.health.note_failure(turn, error)
         return await persistently(
             lambda: lanes.fail(turn, code, detail, line=first_line(detail), fallback=may_fall_back)
         )

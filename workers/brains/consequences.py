@@ -9,6 +9,7 @@ from schemas.brains import (
     QuotaError,
     RetryError,
     SafetyError,
+    ServerError,
     SetupError,
     UnsupportedAttachmentError,
 )
@@ -26,6 +27,10 @@ class EmptyReplyError(RetryError):
     pass
 
 
+class OutputSpentError(PermanentError):
+    pass
+
+
 class DamagedDataError(BrainError):
     pass
 
@@ -38,6 +43,7 @@ class Consequence(NamedTuple):
 
 _CONSEQUENCES = {  # the first that fits
     EmptyReplyError: Consequence("brain_failed"),
+    ServerError: Consequence("brain_failed", cools=True),
     RetryError: Consequence("brain_failed", cools=True),
     QuotaError: Consequence("quota_exhausted", cools=True),
     SetupError: Consequence("brain_misconfigured", cools=True),
@@ -47,6 +53,7 @@ _CONSEQUENCES = {  # the first that fits
     UnsupportedAttachmentError: Consequence("attachment_unsupported"),
     SafetyError: Consequence("safety_refusal", may_fall_back=False),
     DamagedDataError: Consequence("internal_error", may_fall_back=False),
+    OutputSpentError: Consequence("brain_rejected"),
     PermanentError: Consequence("brain_rejected"),
     BrainError: Consequence("brain_rejected"),
 }

@@ -1,23 +1,34 @@
 """The rows that a turn leaves."""
 
+import contextlib
+import math
 from typing import Literal
 
-from bus.lanes import AdmittedTurn, Exchange
+import structlog
+
+from bus.lanes import AdmittedTurn, BrainSession, Exchange
 from schemas.brains import BrainConfig, Finish
 from schemas.names import ROOM
 from schemas.records import NewRow, Usage
 from schemas.requests import first_line
+from schemas.settings import Settings
 from workers.brains.containment import fit_to_show
-from workers.brains.prompt import asked_model
+from workers.brains.prompt import session_scope
 from workers.brains.reply import Draft
+from workers.brains.served import ServedBrain
 
 TITLE_CHARACTERS = 60
 
+log = structlog.get_logger()
 
-def exchange_of(turn: AdmittedTurn, draft: Draft, finish: Finish | None, config: BrainConfig) -> Exchange:
+
+def exchange_of(
+    turn: AdmittedTurn, draft: Draft, finish: Finish | None, served: ServedBrain, *, trimmed: bool
+) -> Exchange:
     """With no `finish`, the turn was cancelled part of the way through its reply."""
     body, text, conversation = turn.envelope.body, draft.text, turn.conversation
     source, request_id = body.source, body.external_request_id
+    config, settings = served.brain.config, served.bus.settings
     status: Literal["complete", "truncated", "cancelled"] = "cancelled"
     if finish:
         status = "truncated" if finish.truncated else "complete"
@@ -25,6 +36,10 @@ def exchange_of(turn: AdmittedTurn, draft: Draft, finish: Finish | None, config:
     user = NewRow(
         role="user",
         text=body.message,
+        person=turn.speaker,
+        automated=turn.record.automated or None,
+        persona=body.system_prompt_override is not None or None,
+        soul_id=turn.record.soul if turn.record.soul != (conversation.soul_id or settings.household.soul) else None,
         attachments=body.attachments or None,
         turn_id=turn.id,
         source=source,
@@ -34,7 +49,7 @@ def exchange_of(turn: AdmittedTurn, draft: Draft, finish: Finish | None, config:
         role="assistant",
         text=text,
         brain=turn.brain,
-        model=_model(named or asked_model(turn) or config.model, config),
+        model=_model(named or turn.asked_model or config.model, config),
         usage=_usage(finish) if finish else None,
         emotion=draft.emotion,
         pippa_avatar_preset=body.pippa_avatar_preset,
@@ -54,7 +69,28 @@ def exchange_of(turn: AdmittedTurn, draft: Draft, finish: Finish | None, config:
         doorway=doorway,
         title=None if is_titled else first_line(body.message, TITLE_CHARACTERS) or None,
         line=(first_line(text) or "The reply has no text") if body.report else None,
+        session=_session(turn, finish.session, settings) if finish and finish.session else None,
+        trimmed=trimmed,
     )
+
+
+def costs_of(finish: Finish | None) -> dict[str, float]:
+    """For the log: what the brain said of its call, beyond the usage that its row keeps."""
+    costs: dict[str, float] = {}
+    if finish and (cached := _tokens(finish.cached_tokens)):
+        costs["cached_tokens"] = cached
+    if finish and isinstance(finish.dollars, int | float) and 0 <= finish.dollars < math.inf:
+        costs["dollars"] = finish.dollars
+    return costs
+
+
+def _session(turn: AdmittedTurn, text: object, settings: Settings) -> BrainSession | None:
+    """One that cannot be stored as it is costs the next turn its session, and this one nothing."""
+    with contextlib.suppress(UnicodeEncodeError):
+        if isinstance(text, str) and len(text.encode()) <= settings.limits.reply_bytes:
+            return BrainSession(text, session_scope(turn, settings))
+    log.warning("session not kept: it must be text within limits.reply_bytes", turn=turn.id, brain=turn.brain)
+    return None
 
 
 def _model(name: object, config: BrainConfig) -> str | None:

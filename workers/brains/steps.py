@@ -2,10 +2,10 @@
 
 import asyncio
 import random
+from dataclasses import replace
 
 import structlog
 
-from bus.bus import Bus
 from bus.errors import persistently
 from bus.lanes import AdmittedTurn
 from schemas.brains import (
@@ -17,14 +17,17 @@ from schemas.brains import (
     Prompt,
     Reasoning,
     RetryError,
+    ServerError,
     SetupError,
     Text,
+    UnsupportedAttachmentError,
 )
-from workers.brains.consequences import BrainBugError, CallTimeoutError, EmptyReplyError
+from workers.brains.consequences import BrainBugError, CallTimeoutError, EmptyReplyError, OutputSpentError
 from workers.brains.containment import contained
-from workers.brains.prompt import asked_model, with_half_the_history
+from workers.brains.prompt import WholePrompt
 from workers.brains.reply import Draft, Reply
-from workers.providers.protocols.history import remembers_attachments, with_notes_for_attachments
+from workers.brains.served import ServedBrain
+from workers.providers.protocols.history import remembers_attachments
 
 LONGEST_WAIT_SECONDS = 120
 LONGEST_WAIT_WITH_FALLBACK_SECONDS = 10
@@ -32,41 +35,72 @@ LONGEST_WAIT_WITH_FALLBACK_SECONDS = 10
 log = structlog.get_logger()
 
 
-async def take_step(turn: AdmittedTurn, brain: Brain, prompt: Prompt, reply: Reply, bus: Bus) -> Finish:
-    """Fills `reply`, or raises a `BrainError`."""
-    failures, lightened = 0, False
-    while True:
-        try:
-            return await _call(turn, brain, prompt, reply.new_draft(), bus.settings.limits.reply_bytes)
-        except RetryError as error:
-            failures += 1
-            await _back_off(turn, error, failures, bus)
-        except (ContextOverflowError, PermanentError) as error:
-            if lightened or not (lighter := _lighten(prompt, error)):
-                raise
-            prompt, lightened = lighter, True
+class Step:
+    """What lies in the history must never block a conversation, so a rejected prompt is tried with less of it."""
 
+    def __init__(self, turn: AdmittedTurn, served: ServedBrain, whole: WholePrompt, allowance: int) -> None:
+        self._turn = turn
+        self._served = served
+        self._limit = served.context_limit(turn.asked_model)
+        self._whole, self._allowance = whole, allowance
+        self.fitted = whole.within(allowance)
+        self._attempt = whole.prompt.attempt
+        self._failures = 0
+        self._rejection: tuple[int, BrainError] | None = None  # the last prompt that was then shortened
 
-def _lighten(prompt: Prompt, error: BrainError) -> Prompt | None:
-    """A prompt that may pass where this one did not. What lies in the history must never block a conversation."""
-    if isinstance(error, ContextOverflowError):
-        return with_half_the_history(prompt) if prompt.history else None
-    if not isinstance(error, SetupError) and remembers_attachments(prompt):
-        return with_notes_for_attachments(prompt)
-    return None
+    async def take(self, reply: Reply) -> Finish:
+        """Fills `reply`, or raises a `BrainError`."""
+        turn, bus, prompt = self._turn, self._served.bus, self.fitted.prompt
+        while True:
+            try:
+                finish = await _call(
+                    turn, self._served.brain, prompt, reply.new_draft(), bus.settings.limits.reply_bytes
+                )
+                break
+            except BrainError as error:
+                if not (await self._waits_out(error) or self._lightens(error)):
+                    raise
+            self._attempt += 1
+            await persistently(lambda: bus.lanes.count_attempt(turn, self._attempt))
+            prompt = replace(self.fitted.prompt, attempt=self._attempt)
 
+        if self._rejection:
+            self._limit.note_shortened(self._rejection[0], self._allowance, self._rejection[1])
+        self._limit.note_passed(self.fitted.size)
+        return finish
 
-async def _back_off(turn: AdmittedTurn, error: RetryError, failures: int, bus: Bus) -> None:
-    workers = bus.settings.workers
-    asked = error.retry_after or 0
-    longest = LONGEST_WAIT_WITH_FALLBACK_SECONDS if turn.record.fallback else LONGEST_WAIT_SECONDS
-    if failures >= workers.attempts or asked > longest:
-        raise error
-    wait = max(asked, workers.backoff_seconds * 2 ** (failures - 1) * random.uniform(0.75, 1.25))
-    log.warning("brain will be tried again", turn=turn.id, brain=turn.brain, seconds=round(wait, 2), reason=str(error))
-    if asked and not asked_model(turn):
-        await persistently(lambda: bus.lanes.cool_down(turn.brain, str(error), asked))
-    await asyncio.sleep(wait)
+    async def _waits_out(self, error: BrainError) -> bool:
+        if not isinstance(error, RetryError):
+            return False
+        if isinstance(error, ServerError) and self.fitted.prompt.history and self._limit.is_beyond(self.fitted.size):
+            return False
+        turn, workers, asked = self._turn, self._served.bus.settings.workers, error.retry_after or 0
+        self._failures += 1
+        longest = LONGEST_WAIT_WITH_FALLBACK_SECONDS if turn.record.fallback else LONGEST_WAIT_SECONDS
+        if self._failures >= workers.attempts or asked > longest:
+            return False
+        wait = max(asked, workers.backoff_seconds * 2 ** (self._failures - 1) * random.uniform(0.75, 1.25))
+        log.warning(
+            "brain will be tried again", turn=turn.id, brain=turn.brain, seconds=round(wait, 2), reason=str(error)
+        )
+        await self._served.health.note_wait(turn, error)
+        await asyncio.sleep(wait)
+        return True
+
+    def _lightens(self, error: BrainError) -> bool:
+        is_rejection = isinstance(error, PermanentError) and not isinstance(error, SetupError | OutputSpentError)
+        if not (is_rejection or isinstance(error, ContextOverflowError | ServerError)):
+            return False
+        prompt, size = self.fitted.prompt, self.fitted.size
+        if not (is_rejection and remembers_attachments(prompt)):
+            if isinstance(error, UnsupportedAttachmentError) or not prompt.history:
+                return False
+            if not (allowance := self._limit.shorter(size, self._whole.fixed_size, error)):
+                return False
+            self._allowance, self._rejection = allowance, (size, error)
+        self._whole = self._whole.with_notes_for_attachments()
+        self.fitted = self._whole.within(min(self._allowance, size), is_steady=False)
+        return True
 
 
 async def _call(turn: AdmittedTurn, brain: Brain, prompt: Prompt, draft: Draft, most_bytes: int) -> Finish:
@@ -80,7 +114,7 @@ async def _call(turn: AdmittedTurn, brain: Brain, prompt: Prompt, draft: Draft, 
     if draft.emotion or draft.text.strip():
         return finish
     if finish.truncated:
-        raise PermanentError(
+        raise OutputSpentError(
             f"The brain {config.name} spent its output before it answered. "
             f"Lower reasoning_effort or raise brains.{config.name}.max_output_tokens."
         )

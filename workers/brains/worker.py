@@ -16,8 +16,11 @@ from bus.redis.scripts import CANCELS, DELETES
 from bus.roster import Slots, WorkerCard
 from schemas.brains import Brain, BrainError
 from workers.brains.answer import Answer
+from workers.brains.attachments import Attachments
 from workers.brains.claim import Queues, after_claim, next_claim
 from workers.brains.containment import contained
+from workers.brains.health import Health
+from workers.brains.served import ServedBrain
 from workers.providers.secrets import learn_secrets
 from workers.worker import Worker, describe, until
 
@@ -37,13 +40,22 @@ class BrainWorker(Worker):
         self._running: dict[str, dict[asyncio.Task[None], Answer]] = {name: {} for name in brains}
         self._suspect_seat_taken = False
         self._history = History(bus.link)
+        attachments = Attachments(bus)
+        self._served = {
+            name: ServedBrain(name, brain, bus, self._history, attachments, Health(name, brain, bus))
+            for name, brain in brains.items()
+        }
         for brain in brains.values():
             learn_secrets(brain.config)
 
     def card(self) -> WorkerCard:
         slots = {
-            name: Slots(running=len(self._running[name]), concurrency=brain.config.concurrency)
-            for name, brain in self._brains.items()
+            name: Slots(
+                running=len(self._running[name]),
+                concurrency=served.brain.config.concurrency,
+                context_tokens=served.context_limit().context_tokens,
+            )
+            for name, served in self._served.items()
         }
         return self.new_card("brain", slots)
 
@@ -90,7 +102,7 @@ class BrainWorker(Worker):
             if wanted.suspect:
                 self._suspect_seat_taken = any(turn.is_suspect for turn in turns)
         for turn in turns:
-            answer = Answer(turn, self._brains[name], self._bus, self._history)
+            answer = Answer(turn, self._served[name])
             self._running[name][asyncio.create_task(self._answer(answer))] = answer
         return claimed
 

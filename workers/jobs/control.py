@@ -26,7 +26,7 @@ async def list_jobs(bus: Bus) -> list[JobStatus]:
     statuses = []
     for seen in (await Jobs(bus.link).read(bus.settings.jobs))[0]:
         job, record = bus.settings.jobs[seen.name], seen.record
-        schedule = Schedule(job)
+        schedule = Schedule(job, bus.settings.household.timezone)
         statuses.append(
             JobStatus(
                 name=seen.name,

@@ -10,9 +10,9 @@ from schemas.settings import Job
 
 
 class Schedule:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, household_zone: str | None = None) -> None:
         self._cron = job.cron
-        self.zone = ZoneInfo(job.timezone) if job.timezone else _local_zone()
+        self.zone = ZoneInfo(zone) if (zone := job.timezone or household_zone) else _local_zone()
 
     def __str__(self) -> str:
         return f"{' '.join(self._cron.split())} {self.zone}"

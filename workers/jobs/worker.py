@@ -22,7 +22,8 @@ log = structlog.get_logger()
 class JobsWorker(Worker):
     def __init__(self, bus: Bus) -> None:
         self._bus, self._jobs = bus, Jobs(bus.link)
-        self._schedules = {name: Schedule(job) for name, job in bus.settings.jobs.items()}
+        zone = bus.settings.household.timezone
+        self._schedules = {name: Schedule(job, zone) for name, job in bus.settings.jobs.items()}
         self._unchecked = set(self._schedules)
         self._drained = asyncio.Event()
 

@@ -29,7 +29,7 @@ def known(settings: Settings) -> set[str]:
 
 def servable(settings: Settings) -> list[str]:
     """The brains that a worker serves when it is given no names."""
-    wanted = {settings.default_brain, *settings.brains}.union(*(table.fallback for table in settings.brains.values()))
+    wanted = settings.named_brains()
     return [
         name
         for name in {**PRESETS, **settings.brains}

@@ -19,6 +19,7 @@ local function lane_is_full(conversation_id)
 end
 
 local function late_refusal(turn, verdict, advice)
+  if verdict.not_allowed then return verdict.not_allowed end
   if not served_lately(turn.brain) and not find_fallback(turn, served_lately) then
     return refusal(503, "brain_unavailable", advice)
   end
@@ -113,7 +114,14 @@ end
 
 local function fallback_of(turn, verdict, brain)
   if verdict.private then return nil end
-  return brain.fallback or (roster().brains[turn.brain] or {}).fallback
+  local fallback = brain.fallback or (roster().brains[turn.brain] or {}).fallback
+  if not (fallback and verdict.allowed_brains) then return fallback end
+  local is_allowed, kept = {}, {}
+  for _, name in ipairs(verdict.allowed_brains) do is_allowed[name] = true end
+  for name in string.gmatch(fallback, "%S+") do
+    if is_allowed[name] then kept[#kept + 1] = name end
+  end
+  return kept[1] and table.concat(kept, " ")
 end
 
 local function place_turn(turn, verdict, brain, letter)

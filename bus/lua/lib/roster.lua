@@ -24,6 +24,15 @@ local function is_cooling(name)
   return cooldown ~= nil and cooldown.ends_at > now()
 end
 
+local function note_answer(name)
+  if not string.find(redis.call("GET", key.roster) or "", '"cooldown"', 1, true) then return end -- spares parsing it
+  local brain = roster().brains[name]
+  if brain and brain.cooldown then
+    brain.cooldown = nil
+    save_roster()
+  end
+end
+
 local function waiting_in_all()
   local total = 0
   for name in pairs(roster().brains) do total = total + redis.call("ZCARD", key.waiting .. name) end

@@ -14,6 +14,7 @@ from chiefbus.door.following import Following
 from chiefbus.door.streams import EVENT_STREAM, EventStream, ended_turn
 from schemas.envelopes import TurnEnvelope
 from schemas.names import new_id
+from schemas.permissions import default_brain_of
 from schemas.records import TurnView
 from schemas.refusals import Refusal, RefusedError, faults, too_many_attachments
 from schemas.requests import Turn
@@ -36,7 +37,7 @@ router = APIRouter(tags=["turns"])
 @router.post("/api/chat", openapi_extra=json_body(Turn), responses=_ANSWERS)
 async def chat(request: Request) -> Response:
     """Send a turn to the default brain."""
-    return await _send_turn(request, request.state.bus.settings.default_brain)
+    return await _send_turn(request, None)
 
 
 @router.post("/api/{brain}/chat", openapi_extra=json_body(Turn), responses=_ANSWERS)
@@ -48,7 +49,7 @@ async def chat_with_brain(request: Request, brain: str) -> Response:
     return await _send_turn(request, brain)
 
 
-async def _send_turn(request: Request, brain: str) -> Response:
+async def _send_turn(request: Request, brain: str | None) -> Response:
     caller: Caller = request.state.caller
     headers, turn_id = request.state.headers, new_id()
     envelope = _envelope(await read_json(request, Turn), turn_id, brain, caller)
@@ -69,12 +70,13 @@ async def _send_turn(request: Request, brain: str) -> Response:
     return json_response(await ended_turn(request, following))
 
 
-def _envelope(turn: Turn, turn_id: str, brain: str, caller: Caller) -> TurnEnvelope:
+def _envelope(turn: Turn, turn_id: str, brain: str | None, caller: Caller) -> TurnEnvelope:
     most = caller.bus.settings.limits.attachments
     if len(turn.attachments) > most:
         raise invalid_field("attachments", too_many_attachments(most).detail)
     if caller.automated:
         turn.automated = True
+    brain = brain or default_brain_of(turn, caller.person, caller.bus.settings)
     try:
         return TurnEnvelope(v=1, kind="turn", id=turn_id, viewer=caller.person, brain=brain, body=turn)
     except ValidationError as error:

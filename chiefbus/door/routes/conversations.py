@@ -13,6 +13,7 @@ from chiefbus.door.callers import PIN_REQUIRED
 from chiefbus.door.errors import invalid_field
 from chiefbus.door.pages import page_of_rows
 from schemas.names import new_id
+from schemas.permissions import Permissions
 from schemas.records import Conversation, Row, TurnView
 from schemas.refusals import CONVERSATION_NOT_FOUND, Refusal, RefusedError
 from schemas.requests import ConversationChange, NewConversation
@@ -45,10 +46,13 @@ class Deleted(BaseModel):
 @router.post("", response_model=Conversation, openapi_extra=json_body(NewConversation))
 async def create_or_return(request: Request, caller: TheCaller) -> Response:
     """The conversation that holds this `client_id`, made now if there is none."""
-    wanted, household = await read_json(request, NewConversation), caller.bus.settings.household
+    wanted, permissions = await read_json(request, NewConversation), Permissions(caller.bus.settings, caller.person)
     if wanted.screen_safe:
         require_person(caller)
-    fields = wanted.model_dump() | {"soul_id": wanted.soul_id or household.soul, "title": wanted.title or None}
+    soul = wanted.soul_id or permissions.default_soul
+    if refusal := permissions.conversation_refusal(soul, private=wanted.private):
+        raise RefusedError(refusal)
+    fields = wanted.model_dump() | {"soul_id": soul, "title": wanted.title or None}
     holder, quiet = await caller.bus.conversations.create_or_return(
         Conversation(id=new_id(), owner_user_id=caller.person, **fields), watched=caller.viewer(quiet=True).is_watched
     )

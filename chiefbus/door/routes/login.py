@@ -10,6 +10,7 @@ from chiefbus.door.access import TheBus, TheCaller, TheViewer
 from chiefbus.door.bodies import json_body, json_response, read_json
 from chiefbus.door.callers import COOKIE, PIN_REQUIRED
 from chiefbus.door.trust import is_own_origin
+from schemas.permissions import Permissions
 from schemas.refusals import Refusal, RefusedError
 from schemas.requests import Login
 
@@ -77,12 +78,13 @@ async def log_out(caller: TheCaller) -> Response:
 
 @router.get("/me")
 async def who_am_i(caller: TheCaller, viewer: TheViewer) -> Me:
+    permissions = Permissions(caller.bus.settings, viewer.person)
     return Me(
         person=viewer.person,
         is_owner=viewer.is_owner,
         has_session=caller.secret is not None,
         quiet=viewer.quiet if viewer.is_owner else None,
         room_name=viewer.household.room_name,
-        soul=viewer.household.soul,
-        default_brain=caller.bus.settings.default_brain,
+        soul=permissions.default_soul,
+        default_brain=permissions.default_brain,
     )

@@ -3,7 +3,6 @@
 import asyncio
 
 from chiefbus.operations.doctor.findings import Finding
-from chiefbus.operations.status import asked_for
 from schemas.brains import Brain, BrainError, SetupError
 from schemas.settings import Settings
 from schemas.status import BrainView, Status
@@ -15,7 +14,7 @@ CHECK_SECONDS = 20
 
 async def check_brains(settings: Settings, status: Status | None) -> list[Finding]:
     in_use = {brain.name: brain for brain in (status.brains if status else ()) if brain.health != "unused"}
-    names = sorted({*in_use, *asked_for(settings), *catalog.servable(settings)})
+    names = sorted({*in_use, *settings.named_brains(), *catalog.servable(settings)})
     checks = (_check(name, settings, in_use.get(name), is_seen=status is not None) for name in names)
     return [finding for findings in await asyncio.gather(*checks) for finding in findings]
 

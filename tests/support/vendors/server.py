@@ -27,6 +27,7 @@ class Provider:
         self.rejections: list[str] = []
         self.connections = 0
         self.client_left = asyncio.Event()
+        self.overrule = lambda call: None  # may give a step for a call, ahead of the script
         self._script: deque[Reply | Fault | Raw] = deque()
         self._handlers: set[asyncio.Task] = set()
 
@@ -88,11 +89,14 @@ class Provider:
         self.calls.append(call := Call(path, headers, body, time.monotonic()))
         try:
             vendor.read(call)
+            call.take_clock()
         except (Rejected, LookupError, TypeError, ValueError) as complaint:
             self.rejections.append(repr(complaint))
             return vendor.error(400, str(complaint))
         if call.model not in vendor.models:
             return vendor.error(404, f"model {call.model} not found")
+        if step := self.overrule(call):
+            return self._play(step, call)
         return self._play(self._script.popleft() if self._script else Reply(), call)
 
     def _play(self, step: Reply | Fault | Raw, call: Call) -> Raw:

@@ -1,6 +1,7 @@
 """What a test scripts, what it gets to see, and what each vendor must supply."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
@@ -57,6 +58,12 @@ class Call:
     messages: list[tuple[str, str]] = field(default_factory=list)
     files: list[bytes] = field(default_factory=list)
     effort: Any = None
+    clock: str = ""  # the line that chiefbus put ahead of the last message, which `messages` leaves out
+
+    def take_clock(self) -> None:
+        role, text = self.messages[-1]
+        if found := re.match(r"\[Not part of the message: (.*)\](\n\n)?", text):
+            self.clock, self.messages[-1] = found[1], (role, text[found.end() :])
 
     def attach(self, encoded: str, media_types: Iterable[str] = ()) -> None:
         """Takes a data URL of one of these types or, with none named, bare base64."""

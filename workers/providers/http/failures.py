@@ -20,6 +20,7 @@ from schemas.brains import (
     QuotaError,
     RetryError,
     SafetyError,
+    ServerError,
     SetupError,
 )
 
@@ -112,7 +113,8 @@ class Failure(Exception):
             Cause.GARBLED: f"{brain} sent a reply that cannot be read. Check protocol and base_url under {table}.",
         }
         if self.cause in passing:
-            return RetryError(passing[self.cause], retry_after=self.retry_after)
+            passes = ServerError if self.cause is Cause.BUSY and self.status in (None, 500) else RetryError
+            return passes(passing[self.cause], retry_after=self.retry_after)
         if self.cause is Cause.MODEL:
             # One turn's misspelt model must not cool the brain down for everyone.
             kind = SetupError if model == config.model else PermanentError

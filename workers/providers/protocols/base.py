@@ -9,19 +9,20 @@ from typing import Any, ClassVar
 
 import httpx
 
-from schemas.brains import Brain, BrainConfig, BrainEvent, Prompt, SetupError
+from schemas.brains import BrainConfig, BrainEvent, Prompt, SetupError
 from workers.providers.http.endpoint import Endpoint
 from workers.providers.http.failures import Cause, Failure
 from workers.providers.http.framing import Json, JsonLines, ServerSentEvents
 from workers.providers.presets import Dialect
 from workers.providers.protocols.reader import Reader
+from workers.providers.wire_brain import WireBrain
 
 CHECK_SECONDS = 15
 LINGER_SECONDS = 1
 ODD_SHAPES = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
-class HttpBrain(Brain):
+class HttpBrain(WireBrain):
     """A subclass spells its protocol's request, and names the `Reader` of its events."""
 
     reader: ClassVar[type[Reader]]

@@ -1,6 +1,9 @@
 """The system prompt. What changes least comes first, so that providers' caches hit."""
 
 import json
+from datetime import UTC, datetime
+from functools import lru_cache
+from zoneinfo import ZoneInfo
 
 from bus.lanes import AdmittedTurn
 from schemas.records import Row
@@ -18,10 +21,36 @@ def system_prompt(turn: AdmittedTurn, settings: Settings) -> str:
     parts = [
         _soul(turn.record.soul, settings) if body.system_prompt_override is None else body.system_prompt_override,
         body.pippa_avatar_preset and _emotions(body.pippa_avatar_preset, settings),
+        _speaker(turn.speaker, settings) if body.system_prompt_override is None else None,
+        _now(turn, settings)[0],
         _reports(turn.reports),
         body.system_prompt_addendum,
     ]
     return "\n\n".join(part for part in parts if part)
+
+
+def clock_line(turn: AdmittedTurn, settings: Settings) -> str:
+    return _now(turn, settings)[1]
+
+
+def _now(turn: AdmittedTurn, settings: Settings) -> tuple[str, str]:
+    return _date_and_time((turn.record.started_at or 0) // 60_000, settings.household.timezone)
+
+
+@lru_cache(maxsize=4)
+def _date_and_time(minute: int, zone: str | None) -> tuple[str, str]:
+    """The minute is of Redis's clock. With no zone, it is told in this machine's."""
+    now = datetime.fromtimestamp(minute * 60, UTC).astimezone(ZoneInfo(zone) if zone else None)
+    date = f"Today is {now:%A}, {now.day} {now:%B %Y} ({now:%Y-%m-%d})."
+    return date, f"The time is {now:%H:%M} ({zone or now.tzname()}, UTC{now.isoformat()[-6:]})."
+
+
+def _speaker(person: str | None, settings: Settings) -> str:
+    if person is None:
+        return "No person is speaking: a program sent this message."
+    household, table = settings.household, settings.people.get(person)
+    name = (table and table.name) or (household.owner_name if person == household.owner else person)
+    return f"You are speaking with {name}." + (f" About {name}: {table.about}" if table and table.about else "")
 
 
 def _soul(soul_id: str, settings: Settings) -> str | None:

@@ -1,0 +1,59 @@
+"""What each person may use. It follows a turn's viewer, whether the turn is automated or not."""
+
+from typing import NamedTuple
+
+from schemas.refusals import Refusal
+from schemas.requests import Turn
+from schemas.settings import Person, Settings
+
+_NO_TABLE = Person()
+
+
+class Permissions(NamedTuple):
+    settings: Settings
+    person: str
+
+    @property
+    def table(self) -> Person:
+        return self.settings.people.get(self.person, _NO_TABLE)
+
+    @property
+    def default_brain(self) -> str:
+        return _or_first(self.settings.default_brain, self.table.brains)
+
+    @property
+    def default_soul(self) -> str:
+        return _or_first(self.settings.household.soul, self.table.souls)
+
+    @property
+    def may_use_shell(self) -> bool:
+        return self.person == self.settings.household.owner or self.person not in self.settings.people
+
+    def conversation_refusal(self, soul: str, *, private: bool) -> Refusal | None:
+        if self.table.souls and soul not in self.table.souls:
+            return self._not_allowed("talk to this soul", "souls")
+        if private and not self.table.private:
+            return self._not_allowed("have private conversations", "private")
+        return None
+
+    def turn_refusal(self, turn: Turn, brain: str, soul: str, *, private: bool) -> Refusal | None:
+        if (table := self.table) is _NO_TABLE:
+            return None
+        if table.brains and brain not in table.brains:
+            return self._not_allowed(f"use the brain {brain}", "brains")
+        if not table.personas:
+            for field in ("system_prompt_override", "system_prompt_addendum", "model"):
+                if getattr(turn, field) is not None:
+                    return self._not_allowed(f"send {field}", "personas")
+        return self.conversation_refusal(soul, private=private)
+
+    def _not_allowed(self, what: str, setting: str) -> Refusal:
+        return Refusal(403, "not_allowed", f"{self.person} may not {what} (people.{self.person}.{setting})")
+
+
+def default_brain_of(turn: Turn, sender: str, settings: Settings) -> str:
+    return Permissions(settings, turn.internal_viewer_override or sender).default_brain
+
+
+def _or_first(default: str, allowed: list[str] | None) -> str:
+    return default if allowed is None or default in allowed else allowed[0]

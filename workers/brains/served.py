@@ -1,0 +1,32 @@
+"""A brain as one worker serves it, with what that worker knows and keeps for its turns."""
+
+from dataclasses import dataclass, field
+
+from bus.bus import Bus
+from bus.history import History
+from schemas.brains import Brain
+from workers.brains.attachments import Attachments
+from workers.brains.context_limit import ContextLimit
+from workers.brains.health import Health
+from workers.brains.sizes import prompt_budget
+
+MODELS_REMEMBERED = 32
+
+
+@dataclass(slots=True)
+class ServedBrain:
+    name: str
+    brain: Brain
+    bus: Bus
+    history: History
+    attachments: Attachments
+    health: Health
+    _limits: dict[str | None, ContextLimit] = field(default_factory=dict)
+
+    def context_limit(self, asked_model: str | None = None) -> ContextLimit:
+        model = None if asked_model == self.brain.config.model else asked_model
+        if not (limit := self._limits.get(model)):
+            if len(self._limits) >= MODELS_REMEMBERED:  # callers choose these names
+                del self._limits[next(filter(None, self._limits))]
+            limit = self._limits[model] = ContextLimit(self.name, prompt_budget(self.brain.config))
+        return limit

@@ -1,0 +1,32 @@
+"""How much of a context things take, in bytes of text. No tokenizer is shared by every model."""
+
+from schemas.brains import BrainConfig, Message
+
+BYTES_PER_TOKEN = 3  # errs on the safe side: prose takes about four
+FRAME_SIZE = 4 * BYTES_PER_TOKEN  # a message's role and delimiters
+IMAGE_SIZE = 1_600 * BYTES_PER_TOKEN
+PDF_BYTES_PER_SIZE = 10
+
+
+def prompt_budget(config: BrainConfig) -> int:
+    reserved = min(config.max_output_tokens, config.context_tokens // 2)
+    return (config.context_tokens - reserved) * BYTES_PER_TOKEN
+
+
+def text_size(text: str) -> int:
+    """In all but a short message, the margin of three bytes a token already pays for the frame."""
+    size = len(text) if text.isascii() else len(text.encode())
+    return size if size >= 4 * FRAME_SIZE else FRAME_SIZE + size * 3 // 4
+
+
+def file_size(media_type: str, size: int) -> int:
+    if media_type.startswith("text/"):
+        return size + 100 * BYTES_PER_TOKEN  # with its label
+    return max(IMAGE_SIZE, size // PDF_BYTES_PER_SIZE) if media_type == "application/pdf" else IMAGE_SIZE
+
+
+def message_size(message: Message) -> int:
+    size = text_size(message.text)
+    for file in message.attachments:
+        size += file_size(file.media_type, len(file.data))
+    return size
