@@ -28,6 +28,8 @@ from schemas.brains import (
 class Cause(Enum):
     BUSY = auto()
     UNREACHABLE = auto()
+    CERTIFICATE = auto()
+    HANDSHAKE = auto()
     CUT = auto()
     GARBLED = auto()
     QUOTA = auto()
@@ -109,6 +111,13 @@ class Failure(Exception):
         passing = {
             Cause.BUSY: f"{brain} is busy or failing{status}. Try again later.",
             Cause.UNREACHABLE: f"{brain} cannot be reached. Check that its server runs, and base_url under {table}.",
+            Cause.CERTIFICATE: (
+                f"{brain} has a TLS certificate that is not trusted, has expired or names another host. Renew it, or "
+                f"name its authority in SSL_CERT_FILE and restart the worker, or check base_url under {table}."
+            ),
+            Cause.HANDSHAKE: (
+                f"{brain} failed the TLS handshake. If it has no TLS, begin base_url under {table} with http://."
+            ),
             Cause.CUT: f"{brain} stopped before the end of its reply. Try again.",
             Cause.GARBLED: f"{brain} sent a reply that cannot be read. Check protocol and base_url under {table}.",
         }
