@@ -275,3 +275,9 @@ async def test_a_worker_with_no_jobs_idles(start):
     assert len((await house.bus.roster.read()).in_role("jobs")) == 1
     assert await list_jobs(house.bus) == []
     await worker.stop()
+
+
+async def test_a_job_keeps_the_households_time_unless_it_has_its_own(start):
+    job = {"cron": "30 6 * * *", "prompt": "Go"}
+    house = await start(household={"timezone": "Asia/Seoul"}, jobs={"a": job, "b": job | {"timezone": "UTC"}})
+    assert [job.timezone for job in await list_jobs(house.bus)] == ["Asia/Seoul", "UTC"]

@@ -141,3 +141,23 @@ def test_the_docs_name_every_setting():
     names = {name for table in Table.__subclasses__() for name in table.model_fields} - {"config_dir"}
     tables = {name for name, field in Settings.model_fields.items() if f"[{name}" in page}
     assert {name for name in names - tables if f"`{name}`" not in page} == set()
+
+
+def test_a_table_adds_its_person():
+    settings = load('household.people = ["mom"]\n[people.mom]\n[people.leo]\n[people.dad]')
+    assert settings.household.people == ["mom", "leo"]
+
+
+@pytest.mark.parametrize(
+    ("toml", "message"),
+    [
+        ('household.people = ["leo"]\n[people.Leo]', "people.Leo: names are exact; did you mean leo?"),
+        ('people.leo.brains = ["Ollama"]', "people.leo.brains: names are exact; did you mean ollama?"),
+        ('people.leo.souls = ["Pippa"]', "people.leo.souls: names are exact; did you mean pippa?"),
+        ("people.leo.brains = []", "people.leo.brains: List should have at least 1 item"),
+        ('household.timezone = "Seoul"', "household.timezone: name a time zone"),
+    ],
+)
+def test_a_slip_that_would_leave_someone_without_their_limits_is_named(toml, message):
+    with pytest.raises(config.SettingsError, match=re.escape(message)):
+        load(toml)
