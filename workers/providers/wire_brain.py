@@ -5,3 +5,7 @@ from schemas.brains import Brain
 
 class WireBrain(Brain):
     """A built-in brain that speaks to a provider."""
+
+    async def check_for_free(self) -> bool:
+        """As `check`, by a request that costs nothing. False if its answer proves nothing either way."""
+        return False

@@ -27,6 +27,7 @@ class HttpBrain(WireBrain):
 
     reader: ClassVar[type[Reader]]
     framing: ClassVar[type[JsonLines]] = ServerSentEvents
+    model_list: ClassVar[str] = ""  # its path; a protocol that names none has a `probe` that costs nothing
 
     def __init__(self, config: BrainConfig, dialect: Dialect) -> None:
         super().__init__(config)
@@ -92,16 +93,37 @@ class HttpBrain(WireBrain):
             except TimeoutError:
                 raise Failure(Cause.UNREACHABLE) from None
 
+    async def check_for_free(self) -> bool:
+        model = self._model(None)
+        with self._explaining(model):
+            try:
+                async with asyncio.timeout(CHECK_SECONDS):
+                    if self.model_list:
+                        return await self._lists(self.model_list, model)
+                    await self.probe(model)
+                    return True
+            except Failure as failure:
+                # A gateway may lack this route, and a key may be barred from it alone (403).
+                is_open = failure.cause in (Cause.ADDRESS, Cause.BUSY, Cause.GARBLED, Cause.EFFORT, Cause.REJECTED)
+                if is_open or failure.status == 403 or (failure.cause is Cause.MODEL and self.model_list):
+                    return False
+                raise
+            except (TimeoutError, *ODD_SHAPES):
+                return False
+
     async def close(self) -> None:
         await self.endpoint.close()
 
     async def is_listed(self, path: str, model: str) -> bool:
         """Whether the server's list of models has this one. False proves nothing: not every server lists them all."""
         try:
-            models = await self.endpoint.fetch(path)
-            return any(listed["id"] in (model, f"{model}:latest") for listed in models["data"])
+            return await self._lists(path, model)
         except (Failure, *ODD_SHAPES):
             return False
+
+    async def _lists(self, path: str, model: str) -> bool:
+        models = await self.endpoint.fetch(path)
+        return any(listed["id"] in (model, f"{model}:latest") for listed in models["data"])
 
     async def send_short_request(self, model: str, **cap: int) -> None:
         """Asks for a few tokens, and hangs up as soon as the request is accepted."""

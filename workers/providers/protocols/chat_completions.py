@@ -41,6 +41,7 @@ class ChatCompletionsReader(Reader):
 
 class ChatCompletionsBrain(HttpBrain):
     reader = ChatCompletionsReader
+    model_list = "/models"
 
     def request(self, prompt: Prompt, model: str) -> tuple[str, Json]:
         system = [{"role": "system", "content": prompt.system}] if prompt.system.strip() else []
@@ -61,7 +62,7 @@ class ChatCompletionsBrain(HttpBrain):
         return "/chat/completions", body
 
     async def probe(self, model: str) -> None:
-        if not await self.is_listed("/models", model):
+        if not await self.is_listed(self.model_list, model):
             await self.send_short_request(model, **{self.dialect.output_cap: 16})
 
     def _message(self, message: Message) -> Json:

@@ -50,6 +50,7 @@ class MessagesReader(Reader):
 
 class MessagesBrain(HttpBrain):
     reader = MessagesReader
+    model_list = "/v1/models?limit=1000"
 
     def base_url(self) -> str:
         return super().base_url().rstrip("/").removesuffix("/v1")  # written both ways in the wild
@@ -75,7 +76,7 @@ class MessagesBrain(HttpBrain):
         return "/v1/messages", body
 
     async def probe(self, model: str) -> None:
-        if not await self.is_listed("/v1/models?limit=1000", model):
+        if not await self.is_listed(self.model_list, model):
             await self.send_short_request(model, max_tokens=16)
 
 

@@ -40,6 +40,7 @@ class ResponsesReader(Reader):
 
 class ResponsesBrain(HttpBrain):
     reader = ResponsesReader
+    model_list = "/models"
 
     def request(self, prompt: Prompt, model: str) -> tuple[str, Json]:
         body: Json = {
@@ -66,7 +67,7 @@ class ResponsesBrain(HttpBrain):
         return "/responses", body
 
     async def probe(self, model: str) -> None:
-        if not await self.is_listed("/models", model):
+        if not await self.is_listed(self.model_list, model):
             await self.send_short_request(model, max_output_tokens=16)
 
 
