@@ -31,7 +31,7 @@ async def test_a_turn_streams_its_events_and_stores_a_pair(start, redis):
     assert [event.id for event in events] == [str(n + 1) for n in range(len(events))]
     assert (text_of(events), events[-1].name, events[-1].data) == ("Hello, Dad", "done", {"message": reply})
     shared = {"turn_id": turn_id, "source": "phone", "external_request_id": "r1", "created_at": user["created_at"]}
-    assert user == {"id": user["id"], "role": "user", "text": "Hi"} | shared
+    assert user == {"id": user["id"], "role": "user", "text": "Hi", "person": "dad"} | shared
     assert reply == shared | {
         "id": reply["id"],
         "parent_id": user["id"],

@@ -9,6 +9,7 @@ import pty
 import stat
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -125,8 +126,9 @@ async def test_the_next_turn_gets_the_same_prompt_and_parent(pair, file):
 
     for house in pair:
         await house.ask("next", master_chief=True)
-    prompt = new.brain.prompts[-1]
-    assert prompt == old.brain.prompts[-1]
+    _, prompt = prompts = [house.brain.prompts[-1] for house in pair]
+    first, second = (replace(each, turn_id="", system=each.system.rpartition("\n\n")[0]) for each in prompts)
+    assert first == second  # but for the id and the clock
     assert 2 < len(prompt.history) < 30
     assert "a note" in prompt.history[-2].text
     assert "Brief ready" in prompt.system and "Backup done" in prompt.system

@@ -50,7 +50,7 @@ REFUSED = [
     (b'{"messages": []}\n', "line 1: not a chiefbus export"),
     (gzip.compress(CLEAN), "line 1: not UTF-8 text"),
     (CLEAN.decode().encode("utf-16"), "line 1: not UTF-8 text"),
-    (changed(1, version=2, more=True), "line 1: the export is version 2, and this chiefbus reads 1. Upgrade chiefbus"),
+    (changed(1, version=3, more=True), "line 1: the export is version 3, and this chiefbus reads 2. Upgrade chiefbus"),
     (changed(1, version="1"), "line 1: version: Input should be a valid integer"),
     (only(1, 2, 3), "line 3: the file is cut short"),
     (only(1, 2, 3)[:-30], "line 3: the line is cut short"),
