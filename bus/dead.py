@@ -1,4 +1,4 @@
-"""Dead letters: failed turns, and inbox entries that did not validate."""
+"""Dead letters: turns that failed or expired, and inbox entries that did not validate."""
 
 import asyncio
 

@@ -118,6 +118,20 @@ async def test_a_retry_keeps_its_letter_until_it_is_admitted_and_stands_for_the_
     assert (await house.ask("secret plan", external_request_id="r1"))["turn_id"] == twice[0]
 
 
+@pytest.mark.parametrize("redis", [None, "memory"])
+async def test_an_expired_turn_leaves_a_letter_to_retry_unless_it_is_private(start, redis):
+    house = await start(limits={"wait_seconds": 0.5}, workers={"lease_seconds": 1}, redis=redis)
+    await house.brain_worker.stop()
+    late, private = await house.send("too late", master_chief=True), await house.send("marzipan", private=True)
+    assert [(await house.reaches(id))["state"] for id in (late, private)] == ["expired", "expired"]
+    assert [(each.id, each.code, each.retryable) for each in await house.bus.dead.latest()] == [(late, "expired", True)]
+    assert await house.keys_holding("marzipan") == []
+
+    await house.add_brains()
+    await house.reaches(await house.bus.dead.retry(late))
+    assert (await house.texts(), await house.bus.dead.latest()) == (["too late", "echo: too late"], [])
+
+
 async def test_deleting_a_conversation_spares_a_turn_that_reused_one_of_its_expired_ids(start):
     held = HeldBrain()
     house = await start(serve={"echo": ScriptedBrain(), "ollama": held}, lifetimes={"turn_seconds": 1})

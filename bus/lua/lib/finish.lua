@@ -24,7 +24,7 @@ end
 
 local function release_turn(turn, state, outcome)
   leave_lane(turn)
-  if state == "failed" and not turn.private then
+  if (state == "failed" or state == "expired") and not turn.private then
     local about = { id = turn.id, code = outcome.code, detail = outcome.detail, brain = turn.brain,
       conversation_id = turn.conversation, fingerprint = turn.fingerprint }
     bury(about, redis.call("GET", key.envelope .. turn.id) or nil, expiry(turn))
