@@ -1,5 +1,7 @@
 """The numbers that operators watch: queues and counters as they stand, and a sample of them for each minute."""
 
+import asyncio
+import contextlib
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -7,8 +9,9 @@ from typing import NamedTuple
 
 from pydantic_core import from_json
 
+from bus.errors import BusUnavailableError, DataError
 from bus.inbox import Entry
-from bus.redis.calls import Call
+from bus.redis.calls import Call, Flag
 from bus.redis.link import Link, parse_record
 from schemas.records import TurnRecord
 
@@ -32,6 +35,11 @@ class _Counted(NamedTuple):
 @dataclass
 class ReadStats(Call[_Counted]):
     brains: list[str]  # besides those on the roster
+
+
+@dataclass
+class WatchQueues(Call[Flag]):
+    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +80,7 @@ class Reading:
         totals = Counter[str]()
         for (metric, label, _), total in self.counters.items():
             totals[f"{metric}:{label}"] += total
-        return Sample(self.now, sum(backlog.depth for backlog in self.brains.values()), totals)
+        return Sample(self.now, sum(backlog.depth for backlog in (self.inbox, *self.brains.values())), totals)
 
 
 class Stats:
@@ -100,3 +108,15 @@ class Stats:
         """The latest ones, oldest first. A minute in which no worker ran has none."""
         stored = map(from_json, await self._link.bulk.send("LRANGE", self._link.keys.samples, -minutes, -1))
         return [Sample(each["at"], each["waiting"], each["totals"] or {}) for each in stored]
+
+    async def peaks(self, minutes: int) -> list[tuple[int, int]]:
+        """When each of the latest minutes began, and the most turns that waited in it. One with none is left out."""
+        stored = await self._link.send("LRANGE", self._link.keys.peaks, -minutes, -1)
+        return [(int(minute) * 60_000, int(most)) for minute, most in map(bytes.split, stored)]
+
+    async def watch_queues(self) -> None:
+        """For a process with no sweep: it keeps the peaks while every worker is down."""
+        while True:
+            await asyncio.sleep(self._link.settings.workers.lease_seconds / 2)
+            with contextlib.suppress(BusUnavailableError, DataError):
+                await self._link.run(WatchQueues())

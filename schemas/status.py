@@ -90,7 +90,7 @@ class Status(BaseModel):
 
 
 class Point(BaseModel):
-    """One step of a chart. In a step when no worker ran, every value is null."""
+    """One step of a chart. In a step when no worker ran, every value is null, except `waiting` if turns waited."""
 
     at: datetime = Field(description="When the step began.")
     done: int | None = None
@@ -98,7 +98,7 @@ class Point(BaseModel):
     cancelled: int | None = None
     expired: int | None = None
     refusals: int | None = None
-    waiting: int | None = Field(None, description="The most admitted turns that were seen waiting.")
+    waiting: int | None = Field(None, description="The most turns that waited at once, the inbox included.")
     first_text_p50_seconds: float | None = None
     first_text_p95_seconds: float | None = None
 

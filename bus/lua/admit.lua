@@ -1,5 +1,5 @@
 -- Record the verdicts on the entries that head the inbox, and delete those entries.
--- include admit_turn admit_report
+-- include admit_turn admit_report peaks
 
 local function admit_invalid(verdict)
   local code, detail = "invalid_envelope", verdict.invalid
@@ -36,6 +36,9 @@ return each(function(call)
   if (redis.call("GET", key.epoch) or "0") ~= call.epoch then return nil end
 
   even_when_full()
+  if call.verdicts[1].envelope then -- a producer's own XADD passes no other script
+    attempt(function() note_waiting(backlog().turns + (call.verdicts[2] and redis.call("XLEN", key.inbox) or 1)) end)
+  end
   local results, entries = {}, {}
   for i, verdict in ipairs(call.verdicts) do
     entries[i], results[i] = verdict.entry, record_or_refuse(verdict, call.brains)

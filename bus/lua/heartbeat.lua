@@ -1,5 +1,5 @@
 -- A process's heartbeat, and the timers that have come due: leases, waits, private expiry, erasures and damage.
--- include erase review write_off
+-- include erase peaks review write_off
 
 local SUSPECT_STRIKES = 3
 
@@ -70,7 +70,8 @@ local function take_sample()
     local name = string.match(fields[i], "^(.*):")
     totals[name] = (totals[name] or 0) + fields[i + 1]
   end
-  redis.call("RPUSH", key.samples, cjson.encode({ at = now(), waiting = waiting_in_all(), totals = totals }))
+  local waiting = redis.call("XLEN", key.inbox) + waiting_in_all()
+  redis.call("RPUSH", key.samples, cjson.encode({ at = now(), waiting = waiting, totals = totals }))
   redis.call("LTRIM", key.samples, -1441, -1)
 end
 
@@ -99,6 +100,7 @@ return each(function(call)
   sign_in(call)
   local grace, reclaimed, written_off = in_grace(), {}, {}
   attempt(take_sample)
+  attempt(function() if redis.call("XLEN", key.inbox) > 0 then measure_waiting() end end)
   save_roster()
 
   local timers, wait = redis.call("ZRANGE", key.timers, 0, 99, "WITHSCORES"), settings.lease_millis

@@ -1,5 +1,5 @@
 -- Put an envelope in the inbox. A full Redis refuses this, and so takes no new work.
--- include roster turns
+-- include peaks turns
 
 local backlog = redis.call("XLEN", key.inbox) + waiting_in_all()
 
@@ -15,6 +15,7 @@ return each(function(call)
   local entry = redis.call("XADD", key.inbox, "*", "message", call.envelope)
   backlog = backlog + 1
   if turn then
+    note_waiting(backlog)
     turn.entry, turn.queued_at = entry, now()
     save_turn(turn)
   end

@@ -44,6 +44,7 @@ class Keys:
         self.letter = prefix + "letter:"  # hash: about, envelope
         self.counters = prefix + "counters"  # hash: "<metric>:<label>:<brain>" -> total
         self.samples = prefix + "samples"  # list: the totals at each minute of the last day
+        self.peaks = prefix + "peaks"  # list of "<minute> <the most turns that waited in it>"
 
         self.job = prefix + "job:"  # a scheduled job's slot, run and last outcome
         self.job_queue = prefix + "job-queue"  # arq's queue

@@ -11,7 +11,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from bus.redis.keys import Keys
 from schemas.settings import DAY, Settings
@@ -19,7 +19,6 @@ from schemas.settings import DAY, Settings
 T = TypeVar("T")
 
 BATCH_BYTES = 2 * 2**20  # a batch of any kind ends with the item that takes it past this
-FIRST_TEXT_BUCKETS_MILLIS = (5, 10, 25, 50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 30_000, 60_000, 300_000)
 PROMPT_REPORTS = 20
 SUSPECT_CRASHES = 2
 
@@ -29,7 +28,6 @@ DELETES = ":deletes"  # some conversation's rows were deleted
 
 _CONSTANTS = {
     "batch_bytes": BATCH_BYTES,
-    "first_text_buckets": FIRST_TEXT_BUCKETS_MILLIS,
     "prompt_reports": PROMPT_REPORTS,
     "suspect_crashes": SUSPECT_CRASHES,
     "cancels": CANCELS,
@@ -121,7 +119,7 @@ def _head(body: str) -> str:
     keys = Keys("")
     suffixes = {name: key.removeprefix(keys.prefix) for name, key in vars(keys).items()}
     key = (f'{name} = ARGV[1] .. "{suffix}"' for name, suffix in _named_in(body, "key", suffixes).items())
-    constants = (f"{name} = {_literal(value)}" for name, value in _named_in(body, "constants", _CONSTANTS).items())
+    constants = (f"{name} = {json.dumps(value)}" for name, value in _named_in(body, "constants", _CONSTANTS).items())
     return f"local key = {{ {', '.join(key)} }}\nlocal constants = {{ {', '.join(constants)} }}\n" + (
         "local settings = cjson.decode(ARGV[2])\n" if "settings." in body else ""
     )
@@ -131,9 +129,3 @@ def _named_in(source: str, table: str, values: dict[str, T]) -> dict[str, T]:
     """Lua builds its tables on every run, so each holds only what the script names."""
     named = set(re.findall(rf"\b{table}\.(\w+)", source))
     return {name: value for name, value in values.items() if name in named}
-
-
-def _literal(value: Any) -> str:
-    if isinstance(value, tuple):
-        return "{ " + ", ".join(map(_literal, value)) + " }"
-    return json.dumps(value)

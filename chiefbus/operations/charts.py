@@ -1,23 +1,16 @@
-"""The last hour or day, from the samples that the sweep takes each minute."""
+"""The last hour or day, from each minute's sample of the totals and its peak of waiting turns."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
 from itertools import pairwise
 
 from bus.bus import Bus
-from bus.redis.scripts import FIRST_TEXT_BUCKETS_MILLIS
+from bus.latency import quantile_seconds
 from bus.stats import Stats
 from chiefbus.operations.status import moment
 from schemas.status import OUTCOMES, Charts, Point, Span
 
 MINUTE_MILLIS = 60_000
 POINTS_AND_STEP_MINUTES = {"hour": (60, 1), "day": (96, 15)}
-
-
-@dataclass(slots=True)
-class _Step:
-    growth: Counter[str] = field(default_factory=Counter)
-    waiting: int = 0
 
 
 async def read_charts(bus: Bus, span: Span) -> Charts:
@@ -28,38 +21,33 @@ async def read_charts(bus: Bus, span: Span) -> Charts:
 
     # What grew between two samples belongs to the earlier one's step: after it, either the next minute came or the
     # workers stopped.
-    steps: dict[int, _Step] = {}
+    growth = defaultdict[int, Counter[str]](Counter)
     for sample, following in pairwise([*samples, present, present]):
-        step = steps.setdefault(sample.at // length, _Step())
-        step.growth += Counter(following.totals) - Counter(sample.totals)
-        step.waiting = max(step.waiting, sample.waiting)
+        growth[sample.at // length] += Counter(following.totals) - Counter(sample.totals)
+
+    peaks: dict[int, int] = {}
+    seen = [(sample.at, sample.waiting) for sample in (*samples, present)] + await stats.peaks(count * minutes)
+    for at, waiting in seen:
+        peaks[at // length] = max(peaks.get(at // length, 0), waiting)
 
     last = present.at // length
-    points = [_point(number * length, steps.get(number)) for number in range(last - count + 1, last + 1)]
+    points = [_point(step * length, growth.get(step), peaks.get(step)) for step in range(last - count + 1, last + 1)]
     return Charts(span=span, step_seconds=minutes * 60, points=points)
 
 
-def _point(at: int, step: _Step | None) -> Point:
-    if step is None:
-        return Point(at=moment(at))
-    growth = step.growth
+def _point(at: int, growth: Counter[str] | None, waiting: int | None) -> Point:
+    if growth is None:
+        return Point(at=moment(at), waiting=waiting)
+    first_text = _by_label(growth, "first_text")
     return Point(
         at=moment(at),
         **{outcome: growth[f"turns:{outcome}"] for outcome in OUTCOMES},
-        refusals=sum(count for name, count in growth.items() if name.startswith("refusals:")),
-        waiting=step.waiting,
-        first_text_p50_seconds=_first_text_seconds(growth, 0.5),
-        first_text_p95_seconds=_first_text_seconds(growth, 0.95),
+        refusals=sum(_by_label(growth, "refusals").values()),
+        waiting=waiting,
+        first_text_p50_seconds=quantile_seconds(first_text, 0.5),
+        first_text_p95_seconds=quantile_seconds(first_text, 0.95),
     )
 
 
-def _first_text_seconds(growth: Counter[str], quantile: float) -> float | None:
-    """Interpolated within its bucket, as Prometheus's `histogram_quantile` does."""
-    counts = [growth[f"first_text:{bound}"] for bound in FIRST_TEXT_BUCKETS_MILLIS]
-    if not (rank := quantile * (sum(counts) + growth["first_text:inf"])):
-        return None
-    for (low, high), count in zip(pairwise((0, *FIRST_TEXT_BUCKETS_MILLIS)), counts, strict=True):
-        if rank <= count:
-            return round((low + (high - low) * rank / count) / 1000, 4)
-        rank -= count
-    return FIRST_TEXT_BUCKETS_MILLIS[-1] / 1000
+def _by_label(growth: Counter[str], metric: str) -> dict[str, int]:
+    return {name.partition(":")[2]: count for name, count in growth.items() if name.startswith(f"{metric}:")}

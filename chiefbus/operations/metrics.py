@@ -6,14 +6,13 @@ Prometheus cannot see the rise of a counter that first appears at 1.
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import get_args
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from bus.bus import Bus
-from bus.redis.scripts import FIRST_TEXT_BUCKETS_MILLIS
+from bus.latency import histogram
 from bus.roster import Role, RosterSnapshot
 from bus.stats import Reading, Stats
 from schemas.jobs import JobStatus
@@ -94,11 +93,10 @@ class _Scrape:
         family = HistogramMetricFamily(
             "chiefbus_first_text_seconds", "From entering the inbox to the reply's first text.", labels=["brain"]
         )
-        bounds = {str(millis): str(millis / 1000) for millis in FIRST_TEXT_BUCKETS_MILLIS} | {"inf": "+Inf"}
         for brain in self.reading.brains:
             counts = self.reading.counts("first_text", brain)
-            buckets = zip(bounds.values(), accumulate(counts[bucket] for bucket in bounds), strict=True)
-            family.add_metric([brain], list(buckets), counts["sum"] / 1000)
+            buckets = [(str(seconds).replace("inf", "+Inf"), turns) for seconds, turns in histogram(counts)]
+            family.add_metric([brain], buckets, counts["sum"] / 1000)
         return family
 
     def _workers(self) -> Iterator[Metric]:

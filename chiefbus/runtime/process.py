@@ -11,6 +11,7 @@ import structlog
 
 from bus.bus import Bus
 from bus.errors import BusAccessError, BusUnavailableError
+from bus.stats import Stats
 from schemas.brains import Brain, SetupError
 from schemas.settings import Settings
 from workers.admission.worker import AdmissionWorker
@@ -72,7 +73,7 @@ async def serve(
         if stop.is_set():
             return
         on_ready()
-        await (_work(sweep, workers, stop) if sweep else stop.wait())
+        await (_work(sweep, workers, stop) if sweep else until(stop, Stats(bus.link).watch_queues()))
 
 
 async def _prepare(bus: Bus, *, quietly: bool = False) -> bool:

@@ -1,5 +1,5 @@
 -- The sweep's look at one brain's waiting turns.
--- include finish
+-- include finish peaks
 
 local REVIEWED_AT_ONCE = 200
 
@@ -82,6 +82,7 @@ end
 local function review_brain(name, in_grace)
   local oldest = redis.call("ZRANGE", key.waiting .. name, 0, 0)[1]
   if not oldest then return end
+  attempt(measure_waiting)
   set_timer("brain", name, now() + settings.review_millis)
   ring(key.work_bell, name) -- in case a bell was missed
   if still_waits(name, oldest) then with_turn(oldest, check_lane_of) end

@@ -50,17 +50,20 @@ local function emit(turn, name, json)
   return redis.call("RPUSH", key.events .. turn.id, name .. " " .. json)
 end
 
+-- The label of the range that holds a time: see bus/latency.py. It is computed, since a table is built at every run.
+local function range_of(millis)
+  local scale = 1
+  while millis > 100 * scale do scale = scale * 10 end
+  local step = scale * (millis <= 10 and 1 or millis <= 20 * scale and 2 or millis <= 40 * scale and 5 or 10)
+  local high = math.max(math.ceil(millis / step), 1) * step
+  return string.format("%d-%d", high - step, high)
+end
+
 -- Times the turn's first text, once. Returns whether this was it.
 local function note_first_text(turn, call)
   if turn.spoke or not call.speaks then return false end
-  local millis, bucket = math.max(now() - turn.queued_at, 0), "inf"
-  for _, bound in ipairs(constants.first_text_buckets) do
-    if millis <= bound then
-      bucket = bound
-      break
-    end
-  end
-  count("first_text", bucket, turn.brain)
+  local millis = math.max(now() - turn.queued_at, 0)
+  count("first_text", range_of(millis), turn.brain)
   count("first_text", "sum", turn.brain, millis)
   turn.spoke = true
   return true

@@ -39,7 +39,7 @@ const CHARTS = [
   },
   {
     title: "Waiting",
-    empty: "No turn was seen waiting",
+    empty: "No turn had to wait",
     over: peak,
     series: [{ label: "at most", colour: "amber", of: (point) => point.waiting }],
   },
@@ -161,7 +161,7 @@ const charts = CHARTS.map((spec) => new Chart(spec));
 
 export function showCharts({ points, step_seconds: step }) {
   // What lies before the first sample is left out, or a new household's charts would be slivers.
-  const first = points.findIndex((point) => point.done !== null);
+  const first = points.findIndex((point) => point.waiting !== null);
   const drawn = points.slice(Math.min(first, points.length - FEWEST_STEPS));
   for (const chart of charts) chart.show(drawn, step);
 }
