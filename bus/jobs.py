@@ -20,9 +20,15 @@ OFFERS = ":jobs"  # on the work bell, and no brain's name: some run wants a work
 KEEP_SECONDS = 400 * DAY  # outlasts the wait of a yearly job, and forgets one that left the settings
 
 
+class _StoredJob(NamedTuple):
+    record: bytes | None
+    turn: bytes | None  # the one that its run waits for
+    retry: bytes | None  # the last to have ended, of its latest turn's dead letter
+
+
 class _Stored(NamedTuple):
     millis: int
-    jobs: list[tuple[bytes | None, bytes | None]]  # each one's record, and that of the turn that its run waits for
+    jobs: list[_StoredJob]
     queued: list[str]  # the ids in arq's queue
 
 
@@ -53,7 +59,7 @@ class JobSnapshot:
     now: datetime
     record: JobRecord
     stored: bytes | None  # what a change must still find
-    has_unstored_outcome: bool  # the run's turn has ended, which `record` shows and `stored` does not
+    has_unstored_outcome: bool  # the run's turn or a retry has ended, which `record` shows and `stored` does not
 
 
 class Jobs:
@@ -67,7 +73,7 @@ class Jobs:
             return [], []
         millis, found, queued = await self._link.run(JobRead(list(names)))
         now = _moment(millis)
-        snapshots = [_snapshot(name, now, stored, turn) for name, (stored, turn) in zip(names, found, strict=True)]
+        snapshots = [_snapshot(name, now, stored) for name, stored in zip(names, found, strict=True)]
         return snapshots, queued
 
     async def get(self, name: str) -> JobSnapshot:
@@ -99,24 +105,28 @@ class Jobs:
         return await Rows(self._link).get(ROOM, int(number)) if number else None
 
 
-def _snapshot(name: str, now: datetime, stored: bytes | None, stored_turn: bytes | None) -> JobSnapshot:
-    record = parse_record(JobRecord, stored) or JobRecord(through=now)
-    if record.run and record.run.stage == "turn" and (outcome := _outcome(record.run, stored_turn)):
-        return JobSnapshot(name, now, record.ended(outcome), stored, has_unstored_outcome=True)
-    return JobSnapshot(name, now, record, stored, has_unstored_outcome=False)
+def _snapshot(name: str, now: datetime, stored: _StoredJob) -> JobSnapshot:
+    record = as_stored = parse_record(JobRecord, stored.record) or JobRecord(through=now)
+    if record.run and record.run.stage == "turn" and (outcome := _run_outcome(record.run, stored.turn)):
+        record = record.ended(outcome)
+    if retry := parse_record(TurnRecord, stored.retry):
+        record = record.ended(_outcome(retry)).but(run=record.run)
+    return JobSnapshot(name, now, record, stored.record, has_unstored_outcome=record is not as_stored)
 
 
-def _outcome(run: Run, stored_turn: bytes | None) -> JobOutcome | None:
+def _run_outcome(run: Run, stored_turn: bytes | None) -> JobOutcome | None:
     """None while the turn is open. It depends on the records alone, so every reader comes to the same one."""
     if not (turn := parse_record(TurnRecord, stored_turn)):
         return JobOutcome(run_id=run.id, at=run.lease_ends, status="failed", code=TURN_NOT_FOUND.code)
-    if not turn.ended:
-        return None
+    return _outcome(turn) if turn.ended else None
+
+
+def _outcome(turn: TurnRecord) -> JobOutcome:
     at = _moment(turn.ended_at or turn.queued_at)
     if turn.state == "done":
-        return JobOutcome(run_id=run.id, at=at, status="ok", conversation_id=turn.conversation)
+        return JobOutcome(run_id=turn.id, at=at, status="ok", conversation_id=turn.conversation)
     code = turn.error.code if turn.error else turn.state
-    return JobOutcome(run_id=run.id, at=at, status="failed", code=code, conversation_id=turn.conversation)
+    return JobOutcome(run_id=turn.id, at=at, status="failed", code=code, conversation_id=turn.conversation)
 
 
 def _moment(millis: int) -> datetime:

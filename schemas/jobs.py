@@ -1,4 +1,4 @@
-"""A scheduled job as the bus tracks it, and as operators see it. Neither holds the words of a turn or a report."""
+"""A scheduled job as the bus tracks it, and as operators see it. Its record holds no words of a turn or a report."""
 
 from datetime import datetime
 from typing import Literal, Self
@@ -11,7 +11,7 @@ from schemas.names import new_id
 class JobOutcome(BaseModel):
     """How a whole run ended, its turn included."""
 
-    run_id: str = Field(description="Also the key of its report, and the id of its turn.")
+    run_id: str = Field(description="Also the key of its report, and the id of its turn. After a retry, the retry's.")
     at: datetime
     status: Literal["ok", "failed"]
     code: str | None = Field(None, description="The cause of a failure, such as `command_failed`.")
@@ -26,6 +26,7 @@ class JobStatus(BaseModel):
     running: bool = Field(description="From the start of a run until its turn has ended.")
     last_outcome: JobOutcome | None = None
     last_success: datetime | None = None
+    reason: str | None = Field(None, description="Why the last run failed. Only for a viewer who may read the room.")
 
 
 class Run(BaseModel):

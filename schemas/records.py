@@ -152,6 +152,7 @@ class TurnRecord(BaseModel):
     status: int | None = None  # of its refusal
     last_event: int = 0
     ended_at: int | None = None  # only if it reports
+    retry: str | None = None  # the turn that took its dead letter, if it reports
 
     @property
     def ended(self) -> bool:
@@ -179,7 +180,7 @@ class Upload(BaseModel):
 
 
 class DeadLetter(BaseModel):
-    """A failed turn, or an inbox entry that did not validate. The turn's words are kept apart from this."""
+    """A failed or expired turn, or an inbox entry that did not validate. The turn's words are kept apart from this."""
 
     id: str
     code: str

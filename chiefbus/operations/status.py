@@ -1,10 +1,12 @@
 """The state of the bus as one viewer may see it, with the reason for each queue that does not move."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from bus.bus import Bus
+from bus.errors import DataError
 from bus.roster import RosterSnapshot
 from bus.stats import Backlog, Reading, Stats
 from chiefbus.runtime.disk import embedded_disk
@@ -13,7 +15,7 @@ from schemas.records import DeadLetter, TurnRecord
 from schemas.settings import MIB, Settings
 from schemas.status import OUTCOMES, BrainView, CooldownView, Disk, Queue, Status, Stuck, Totals, WorkerView
 from schemas.visibility import Viewer
-from workers.jobs.control import list_jobs
+from workers.jobs.control import explain_failure, list_jobs
 from workers.providers import catalog
 
 
@@ -75,9 +77,12 @@ async def _jobs(bus: Bus, viewer: Viewer) -> list[JobStatus]:
     jobs = await list_jobs(bus)
     outcomes = [job.last_outcome for job in jobs if job.last_outcome]
     seen = await _seen(bus, viewer, {outcome.conversation_id for outcome in outcomes if outcome.conversation_id})
-    for outcome in outcomes:
-        if outcome.conversation_id and outcome.conversation_id not in seen:
-            outcome.conversation_id, outcome.run_id = None, ""  # a run's id is also its turn's
+    hidden = [outcome for outcome in outcomes if outcome.conversation_id and outcome.conversation_id not in seen]
+    for job in jobs:
+        with contextlib.suppress(DataError):  # a damaged room costs the reason, not the status
+            await explain_failure(bus, job, viewer)
+    for outcome in hidden:
+        outcome.conversation_id, outcome.run_id = None, ""  # a run's id is also its turn's
     return jobs
 
 

@@ -146,3 +146,27 @@ async def test_deleting_a_conversation_spares_a_turn_that_reused_one_of_its_expi
     await house.http.delete(f"/api/conversations/{old['conversation_id']}")
     held.release.set()
     assert await eventually(house.texts) == ["again", "first last"]
+
+
+async def test_many_letters_are_retried_in_order_or_purged_and_only_those_named_and_seen(start):
+    async def fails(prompt):
+        raise PermanentError("No")
+        yield
+
+    async def act(verb, ids):
+        return (await house.http.post(f"/api/dead/{verb}", json={"ids": ids})).json()
+
+    brain = ScriptedBrain(fails)
+    house = await start(serve={"echo": brain}, limits={"lane_turns": 1})
+    one, two, three, spared = [(await house.ask(word, master_chief=True))["turn_id"] for word in "abcd"]
+    await house.quiet()
+    assert (await act("purge", [one]), await act("retry", [one])) == ({"purged": 0}, {"turn_ids": {}, "refused": {}})
+    await house.quiet(False)
+    assert (await act("purge", []), (await act("purge", "all"))["errors"][0]["field"]) == ({"purged": 0}, "ids")
+
+    await house.brain_worker.stop()
+    retried = await act("retry", [three, two, one, one, "gone"])
+    assert list(retried["turn_ids"]) == [one]
+    assert {id: why["code"] for id, why in retried["refused"].items()} == {two: "lane_full", three: "lane_full"}
+    assert await act("purge", [one, two, three]) == {"purged": 2}
+    assert [letter.id for letter in await house.bus.dead.latest()] == [spared]

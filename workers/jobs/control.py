@@ -7,6 +7,7 @@ from bus.bus import Bus
 from bus.jobs import Jobs
 from schemas.jobs import JobOutcome, JobStatus, Run
 from schemas.refusals import Refusal, RefusedError
+from schemas.visibility import Viewer
 from workers.jobs.schedule import Schedule
 
 FOLLOW_SECONDS = 0.1
@@ -39,6 +40,23 @@ async def list_jobs(bus: Bus) -> list[JobStatus]:
             )
         )
     return statuses
+
+
+async def explain_failure(bus: Bus, job: JobStatus, viewer: Viewer) -> None:
+    """Gives a failed job its reason, and takes away its conversation if that has nothing to read."""
+    if not (outcome := job.last_outcome) or outcome.status == "ok":
+        return
+    if outcome.conversation_id:
+        conversation = await bus.conversations.record(outcome.conversation_id)
+        if not (conversation and conversation.last_reply):
+            outcome.conversation_id = None
+    # A reason may quote a command's output, so it is read from the room each time and under the room's rules.
+    if viewer.room_refusal():
+        return
+    if report := await Jobs(bus.link).report_of(job.name, outcome):
+        job.reason = report.text
+    elif (snapshot := await bus.turns.get(outcome.run_id)) and snapshot.turn.error:
+        job.reason = snapshot.turn.error.detail  # the gate's refusal leaves no report
 
 
 async def run_now(bus: Bus, name: str) -> str:

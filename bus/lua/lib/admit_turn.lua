@@ -96,6 +96,14 @@ local function inherit(turn, letter)
   return about
 end
 
+-- Lets a job follow its failed turn to the retry: see job_read.lua.
+local function note_retry(letter, retry)
+  local failed = retry.report and load_turn(letter)
+  if not failed then return end
+  failed.retry = retry.id
+  redis.call("SET", key.turn .. letter, cjson.encode(failed), "KEEPTTL")
+end
+
 local function refuse(turn, why)
   finish(turn, "refused", why)
   return why.code
@@ -159,6 +167,7 @@ local function admit_turn(verdict, brains)
   local letter = reserved and reserved.letter
   local result = place_turn(turn, verdict, brains[turn.brain], letter)
   if letter and (result == "admitted" or result == "resent") then drop_letter(letter) end
+  if letter and result == "admitted" then note_retry(letter, turn) end
   return result
 end
 

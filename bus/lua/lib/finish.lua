@@ -10,8 +10,10 @@ local function report_outcome(turn, state, outcome)
     line = outcome.line or outcome.detail,
     status = state == "done" and "ok" or "failed",
     key = turn.id,
-    conversation_id = turn.conversation,
   }
+  if turn.conversation and redis.call("EXISTS", key.rows .. turn.conversation) == 1 then
+    body.conversation_id = turn.conversation
+  end
   if state == "cancelled" then body.line = CANCELLED.detail end
   local envelope = { v = 1, kind = "report", viewer = turn.viewer or turn.sender, outcome = true, body = body }
   redis.call("XADD", key.inbox, "*", "message", cjson.encode(envelope))

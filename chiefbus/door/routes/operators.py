@@ -1,15 +1,18 @@
 """What an operator reads and does: status, charts, metrics, dead letters and jobs."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from bus.bus import Bus
 from chiefbus.door.access import TheBus, TheCaller, TheOperator, require_owner, require_person
 from chiefbus.operations.charts import read_charts
 from chiefbus.operations.status import read_status, seen_letters
-from schemas.records import DeadLetter
+from schemas.records import DeadLetter, Problem
 from schemas.refusals import Refusal, RefusedError
+from schemas.requests import Request
 from schemas.status import Charts, Span, Status
 from workers.jobs.control import run_now
 
@@ -23,6 +26,15 @@ class DeadLetters(BaseModel):
 
 class Retried(BaseModel):
     turn_id: str
+
+
+class ChosenLetters(Request):
+    ids: list[str] = Field(description="Any that are gone, or that the viewer cannot see, are passed over.")
+
+
+class RetriedLetters(BaseModel):
+    turn_ids: dict[str, str] = Field(description="Each new turn, by its letter's id.")
+    refused: dict[str, Problem] = Field(description="By the id of the letter, which stays.")
 
 
 class Purged(BaseModel):
@@ -44,7 +56,14 @@ async def _seen_letter(letter_id: str, bus: TheBus, viewer: TheOperator) -> Dead
     return letter
 
 
+async def _chosen_letters(chosen: ChosenLetters, bus: TheBus, viewer: TheOperator) -> list[DeadLetter]:
+    """Oldest first."""
+    ids = set(chosen.ids)
+    return [letter for letter in reversed(await seen_letters(bus, viewer)) if letter.id in ids]
+
+
 SeenLetter = Annotated[DeadLetter, Depends(_seen_letter)]
+SeenLetters = Annotated[list[DeadLetter], Depends(_chosen_letters)]
 
 router = APIRouter(tags=["operators"], dependencies=[Depends(_never_cached)])
 
@@ -81,11 +100,39 @@ async def list_dead_letters(bus: TheBus, viewer: TheOperator) -> DeadLetters:
 @router.post("/api/dead/{letter_id}/retry", status_code=202)
 async def retry_dead_letter(letter: SeenLetter, bus: TheBus) -> Retried:
     """Sends a failed turn through the inbox and the gate again. A refusal is its own HTTP status."""
-    if not (turn_id := await bus.dead.retry(letter.id)):
-        raise RefusedError(LETTER_NOT_FOUND if letter.retryable else NOT_RETRYABLE)
+    turn_id = await _send_again(bus, letter)
     if refusal := await bus.turns.refusal_of(turn_id):
         raise RefusedError(refusal)
     return Retried(turn_id=turn_id)
+
+
+@router.post("/api/dead/retry", status_code=202)
+async def retry_chosen_letters(letters: SeenLetters, bus: TheBus) -> RetriedLetters:
+    """Oldest first, so that each conversation gets its turns in their order."""
+    turn_ids, refusals = {}, {}
+    for letter in letters:
+        try:
+            turn_ids[letter.id] = await _send_again(bus, letter)
+        except RefusedError as error:
+            refusals[letter.id] = error.refusal
+    verdicts = await asyncio.gather(*map(bus.turns.refusal_of, turn_ids.values()))
+    refusals |= {id: refusal for id, refusal in zip(turn_ids, verdicts, strict=True) if refusal}
+    return RetriedLetters(
+        turn_ids={id: turn_id for id, turn_id in turn_ids.items() if id not in refusals},
+        refused={id: Problem(code=refusal.code, detail=refusal.detail) for id, refusal in refusals.items()},
+    )
+
+
+async def _send_again(bus: Bus, letter: DeadLetter) -> str:
+    if not (turn_id := await bus.dead.retry(letter.id)):
+        raise RefusedError(LETTER_NOT_FOUND if letter.retryable else NOT_RETRYABLE)
+    return turn_id
+
+
+@router.post("/api/dead/purge")
+async def purge_chosen_letters(letters: SeenLetters, bus: TheBus) -> Purged:
+    """Only those named, so that none goes which arrived after the caller last looked."""
+    return Purged(purged=sum([await bus.dead.purge(letter.id) for letter in letters]))
 
 
 @router.delete("/api/dead/{letter_id}")
