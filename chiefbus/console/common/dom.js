@@ -30,9 +30,15 @@ export function setText(element, value) {
   else if (text.length > node.length) node.appendData(text.slice(node.length));
 }
 
-/** Whether a mouse rests on a button or a link in here. On a touch screen `:hover` sticks, and means nothing. */
+const TOUCH_RESTS_MS = 1500;
+let touch = null;
+addEventListener("pointerdown", (event) => (touch = event.pointerType === "mouse" ? null : event), { capture: true });
+
+/** The button or link in here that a mouse rests on, or that a finger has just touched: there `:hover` would stick. */
 export function pointedControl(element) {
-  return matchMedia("(hover: none)").matches ? null : element.querySelector("a:hover, button:hover");
+  const touched = touch && performance.now() - touch.timeStamp < TOUCH_RESTS_MS && touch.target.closest("a, button");
+  if (touched && element.contains(touched)) return touched;
+  return touch || matchMedia("(hover: none)").matches ? null : element.querySelector("a:hover, button:hover");
 }
 
 /** Keeps an element's children in step with a list of items. `create(item)` gives `{ element, update(item) }`. */

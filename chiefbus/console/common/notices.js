@@ -11,12 +11,12 @@ const AWAY = {
 
 const DISK_FULL = "The disk is full, so nothing can be saved. Free some space on it.";
 
-const banner = h("p.banner", { role: "alert" });
+export const banner = h("p.banner", { role: "alert" });
 const toast = h("p.toast", { role: "status" });
 const troubles = new Map();
 let toastTimer;
 
-document.body.append(h("div.notices", {}, banner, toast));
+document.body.append(h("div.notices", {}, toast));
 
 /** Each source keeps its own trouble until it next succeeds, which it tells with no error. */
 export function noteTrouble(source, error) {

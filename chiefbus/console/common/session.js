@@ -3,7 +3,7 @@
 import { DoorError, get } from "./api.js";
 import { header } from "./header.js";
 import { loginPage } from "./login.js";
-import { noteTrouble } from "./notices.js";
+import { banner, noteTrouble } from "./notices.js";
 import { poll } from "./poll.js";
 
 const CHECK_MS = 750; // how long a page may go on showing what Quiet Mode has hidden
@@ -21,7 +21,7 @@ let onViewer, check;
  */
 export function start(listener) {
   onViewer = listener;
-  main.before(bar.element, login);
+  main.before(bar.element, banner, login);
   check = poll(() => attempt(identify, identify), CHECK_MS);
   // A hidden tab does not hear of Quiet Mode, so it comes back blank until it has asked.
   document.addEventListener("visibilitychange", () => document.hidden && main.classList.add("veiled"));

@@ -27,11 +27,13 @@ function createJob({ name }, refresh) {
   }
 
   const [state, last, link, next, schedule] = [h("span.state"), h("span"), h("a"), h("span"), h("code")];
+  const reason = h("p.detail");
   const button = h("button", { "aria-label": `Run now: ${name}`, onclick: acting(run) }, "Run now");
   const about = h(
     "div",
     {},
     h("p.title", {}, h("b", {}, name), state),
+    reason,
     h("p.hint", {}, last, link),
     h("p.hint", {}, next, schedule),
   );
@@ -44,6 +46,7 @@ function createJob({ name }, refresh) {
     const fullText = outcome?.conversation_id && `/talk${addressOf(outcome.conversation_id)}`;
     const cause = outcome?.code ? ` · ${outcome.code.replaceAll("_", " ")}` : "";
     setText(last, outcome && `Last: ${dayAndTime(outcome.at)}${cause}${fullText ? " · " : ""}`);
+    setText(reason, job.reason);
     setText(link, fullText && "Full text");
     setAttribute(link, "href", fullText);
     setText(next, `Next: ${dayAndTime(job.next_run)} `);

@@ -9,6 +9,10 @@ import { acting, say } from "../common/notices.js";
 const FIRST_SHOWN = 5;
 const MORE_SHOWN = 50;
 const VERDICT_LOOKS = 10;
+const CONSEQUENCES = {
+  Retry: "Each is sent again as a new turn, oldest first.",
+  Purge: "A purged turn cannot be retried.",
+};
 
 export function lettersSection(refresh) {
   const list = new List(
@@ -18,6 +22,8 @@ export function lettersSection(refresh) {
   );
   let letters = null;
   let shown = FIRST_SHOWN;
+
+  const retryable = () => (letters ?? []).filter((letter) => letter.retryable);
 
   function draw() {
     const ids = new Set(letters?.map((letter) => letter.id));
@@ -29,16 +35,22 @@ export function lettersSection(refresh) {
     byId("more-letters").hidden = unshown <= 0;
     setText(byId("more-letters"), unshown > 0 ? `Show more (${number(unshown)} left)` : "");
     byId("purge-all").hidden = ids.size < 2;
+    byId("retry-all").hidden = retryable().length < 2;
     byId("no-letters").hidden = !letters || list.items.length > 0;
   }
 
-  async function purgeAll() {
-    if (!(await confirmed("Purge all dead letters?"))) return;
-    say(`Purged ${count((await request("DELETE", "/api/dead")).purged, "dead letter")}.`);
+  // The door is sent the very letters that the question counted, whatever has arrived since.
+  async function actOnAll(verb, chosen, tell) {
+    const ids = chosen.map((letter) => letter.id);
+    if (!(await confirmed(verb, count(ids.length, "dead letter")))) return;
+    tell(await request("POST", `/api/dead/${verb.toLowerCase()}`, { ids }));
     list.element.closest("section").focus({ preventScroll: true });
     refresh();
   }
 
+  const retryAll = () => actOnAll("Retry", retryable(), tellRetried);
+  const purgeAll = () => actOnAll("Purge", letters, ({ purged }) => say(`Purged ${count(purged, "dead letter")}.`));
+  byId("retry-all").addEventListener("click", acting(retryAll));
   byId("purge-all").addEventListener("click", acting(purgeAll));
   byId("more-letters").addEventListener("click", () => {
     shown += MORE_SHOWN;
@@ -47,7 +59,7 @@ export function lettersSection(refresh) {
 
   return (latest, isQuiet) => {
     letters = latest;
-    const why = "A turn that fails lands here, where you can retry it.";
+    const why = "A turn that fails or expires lands here, where you can retry it.";
     setText(byId("no-letters-why"), isQuiet ? "Quiet Mode shows only those of screen-safe conversations." : why);
     draw();
   };
@@ -66,7 +78,7 @@ function createLetter(letter, refresh) {
   }
 
   async function purge() {
-    if (!(await confirmed("Purge this dead letter?"))) return;
+    if (!(await confirmed("Purge", "this dead letter"))) return;
     await request("DELETE", address);
     say("Purged.");
     refresh();
@@ -103,9 +115,19 @@ async function tellIfRefused(turnId) {
   }
 }
 
-function confirmed(question) {
+function tellRetried({ turn_ids: turnIds, refused }) {
+  const sent = `Sent ${count(Object.keys(turnIds).length, "turn")} again.`;
+  const refusals = Object.values(refused);
+  if (refusals.length) say(`${sent} Refused ${number(refusals.length)}: ${refusals[0].detail}`, "bad");
+  else say(sent);
+}
+
+function confirmed(verb, what) {
   const dialog = byId("confirm");
-  setText(byId("confirm-title"), question);
+  setText(byId("confirm-title"), `${verb} ${what}?`);
+  setText(byId("confirm-text"), CONSEQUENCES[verb]);
+  setText(byId("confirm-yes"), verb);
+  byId("confirm-yes").className = verb === "Purge" ? "danger" : "primary";
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) =>

@@ -1,22 +1,25 @@
 // The operator's page.
 
-import { get } from "../common/api.js";
-import { byId, pointedControl } from "../common/dom.js";
+import { DoorError, get } from "../common/api.js";
+import { byId, pointedControl, setText } from "../common/dom.js";
+import { time } from "../common/format.js";
 import { keepFresh, start } from "../common/session.js";
 import { showCharts } from "./charts.js";
 import { jobsSection } from "./jobs.js";
 import { lettersSection } from "./letters.js";
+import { setState } from "./parts.js";
 import { forgetTurns, showQueues } from "./queues.js";
 import { showSummary } from "./summary.js";
+import { ignoreTwinClicks } from "./taps.js";
 import { showWorkers } from "./workers.js";
 
 const page = byId("overview");
-let isOwner;
+let isOwner, shownAt;
 
 const refresh = keepFresh(async (signal) => {
   if (!isOwner) return;
-  const status = await get("/api/status");
-  const letters = status.dead_letters ? (await get("/api/dead")).dead_letters : [];
+  const status = await get("/api/status").catch(withdrawVerdict);
+  const letters = status.dead_letters ? (await get("/api/dead").catch(withdrawVerdict)).dead_letters : [];
   signal.throwIfAborted();
   holdingStill(() => {
     showSummary(status);
@@ -25,6 +28,7 @@ const refresh = keepFresh(async (signal) => {
     showJobs(status.jobs);
     showLetters(letters, status.quiet);
   });
+  shownAt = status.now;
   page.removeAttribute("aria-busy");
 }, 1000);
 
@@ -35,6 +39,15 @@ const refreshCharts = keepFresh(async () => {
 
 const showJobs = jobsSection(refresh);
 const showLetters = lettersSection(refresh);
+
+/** A verdict holds only for as long as the door vouches for it. */
+function withdrawVerdict(error) {
+  if (error instanceof DoorError && shownAt) {
+    setState(byId("verdict"), "Out of touch", "bad");
+    setText(byId("reasons"), `What follows is as it stood at ${time(shownAt)}`);
+  }
+  throw error;
+}
 
 /** If what lies above a pointed button grows or shrinks, the page scrolls by as much. */
 function holdingStill(update) {
@@ -55,3 +68,4 @@ start((me) => {
 });
 
 byId("spans").addEventListener("change", refreshCharts);
+ignoreTwinClicks();
