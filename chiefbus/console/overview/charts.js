@@ -39,7 +39,7 @@ const CHARTS = [
   },
   {
     title: "Waiting",
-    empty: "No turn had to wait",
+    empty: "No turn was seen waiting",
     over: peak,
     series: [{ label: "at most", colour: "amber", of: (point) => point.waiting }],
   },
