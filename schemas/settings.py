@@ -1,12 +1,10 @@
 """Every setting, with its default. `chiefbus.runtime.settings` loads them."""
 
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -20,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from schemas.cron import plain_cron
 from schemas.names import BrainName, Name, SoulId, Surface
 
 MIB = 2**20
@@ -136,10 +135,7 @@ class Job(Table):
     @field_validator("cron")
     @classmethod
     def _is_a_schedule(cls, cron: str) -> str:
-        try:
-            next(CronSim(cron, datetime.now(UTC)))
-        except (CronSimError, StopIteration):
-            raise ValueError('write minute, hour, day, month and weekday, such as "30 6 * * *"') from None
+        plain_cron(cron)
         return cron
 
     @model_validator(mode="after")

@@ -6,16 +6,17 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
+from schemas.cron import plain_cron
 from schemas.settings import Job
 
 
 class Schedule:
     def __init__(self, job: Job, household_zone: str | None = None) -> None:
-        self._cron = job.cron
+        self._written, self._cron = job.cron, plain_cron(job.cron)
         self.zone = ZoneInfo(zone) if (zone := job.timezone or household_zone) else _local_zone()
 
     def __str__(self) -> str:
-        return f"{' '.join(self._cron.split())} {self.zone}"
+        return f"{' '.join(self._written.split())} {self.zone}"
 
     def after(self, moment: datetime) -> datetime:
         """The first slot after this moment."""
