@@ -14,11 +14,13 @@ def line_of(row: Mapping[str, Any], *, person: str = "", soul: str = "") -> str:
 
 
 def speech_of(row: Mapping[str, Any], *, person: str, soul: str) -> tuple[str, str]:
+    """`person` is the speaker of a user row that names none and is not automated."""
     text = row["text"]
     match row["role"]:
         case "user":
             files = len(row.get("attachments", ()))
-            return person, f"{text} [{files} attached]".lstrip() if files else text
+            speaker = row.get("person") or ("(auto)" if row.get("automated") else person)
+            return speaker, f"{text} [{files} attached]".lstrip() if files else text
         case "assistant":
             return soul, text if row["status"] == "complete" else f"{text} [{row['status']}]"
         case "report":

@@ -53,7 +53,10 @@ class Usage(Model):
 
 
 class Row(Model):
-    """A stored message. Its `role` is `user`, `assistant`, `report` or `doorway`."""
+    """A stored message. Its `role` is `user`, `assistant`, `report` or `doorway`.
+
+    A user row's `person` is who spoke. Without one, it was `automated` or else the conversation's owner's.
+    """
 
     id: str
     role: str
@@ -64,6 +67,10 @@ class Row(Model):
     source: str | None = None
     external_request_id: str | None = None
     attachments: list[str] | None = None
+    person: str | None = None
+    automated: bool | None = None
+    persona: bool | None = None
+    soul_id: str | None = None
     brain: str | None = None
     model: str | None = None
     usage: Usage | None = None

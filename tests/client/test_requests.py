@@ -180,3 +180,13 @@ async def test_a_later_doors_new_fields_values_and_events_do_no_harm():
 
     assert (type(text), text.text) == (Text, "Hi")
     assert (done.message.status, done.message.model_extra) == ("abridged", {"citations": ["a"]})
+
+
+async def test_a_user_row_says_who_spoke_and_to_whom(house, client):
+    conversation = (await house.ask("One"))["conversation_id"]
+    await house.ask("Two", conversation_id=conversation, automated=True, system_prompt_override="A cook", soul_id="ada")
+    rows = [row for row in await client.history(conversation_id=conversation) if row.role == "user"]
+    assert [(row.person, row.automated, row.persona, row.soul_id) for row in rows] == [
+        ("dad", None, None, None),
+        (None, True, True, "ada"),
+    ]

@@ -29,7 +29,7 @@ export function itemsOf({ rows, turns }) {
   return items;
 }
 
-/** `names` has those of the `person`, the `soul` and the `room`. */
+/** `names` has those of the `owner`, the `soul` and the `room`, and `of(person)`. */
 export function createRow(item, names) {
   return { user, assistant, report, doorway, note }[item.role](item, names);
 }
@@ -37,11 +37,18 @@ export function createRow(item, names) {
 const stamp = (row) => h("time", { datetime: row.created_at }, time(row.created_at));
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
+function speakerOf(row, names) {
+  if (row.turn) return row.text === null ? "Someone" : "You"; // only the page that sent an open turn knows whose it is
+  if (row.person) return names.of(row.person);
+  return row.automated ? "Automated" : names.owner;
+}
+
 function user(_, names) {
-  const [about, text, files] = [h("span"), h("p.text", { dir: "auto" }), h("p.files")];
-  const element = h("li.user", {}, h("p.byline", {}, h("b", {}, names.person), about), text, files);
+  const [speaker, about, text, files] = [h("b"), h("span"), h("p.text", { dir: "auto" }), h("p.files")];
+  const element = h("li.user", {}, h("p.byline", {}, speaker, about), text, files);
 
   function update(row) {
+    setText(speaker, speakerOf(row, names));
     const isUnknown = row.text === null;
     text.classList.toggle("unknown", isUnknown);
     setText(text, isUnknown ? "Shown once the reply is stored" : row.text);

@@ -34,9 +34,9 @@ export function clearTranscript() {
 
 export function showTranscript(conversation, me) {
   const { record } = conversation;
-  const isOwn = !record || record.owner_user_id === me.person;
+  const nameOf = (person) => (person === me.person ? "You" : capital(person));
   const soul = capital(record?.soul_id ?? me.soul);
-  names = { person: isOwn ? "You" : capital(record.owner_user_id), soul, room: me.room_name };
+  names = { of: nameOf, owner: nameOf(record?.owner_user_id ?? me.person), soul, room: me.room_name };
 
   const items = itemsOf(conversation);
   const pointed = pointedControl(list.element);
@@ -88,7 +88,7 @@ function headingOf({ id, record, refusal }, me) {
   if (refusal) return ["Conversation"];
   if (!record) return id === NEW ? ["New conversation", `With ${names.soul}`] : [];
   const marks = [record.origin_surface, record.private && "private", record.screen_safe && "screen-safe"];
-  return [record.title ?? "Untitled", [`${names.person} and ${names.soul}`, ...marks].filter(Boolean).join(" · ")];
+  return [record.title ?? "Untitled", [`${names.owner} and ${names.soul}`, ...marks].filter(Boolean).join(" · ")];
 }
 
 function blankOf({ id, record, refusal }, me) {
