@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import ssl
 from collections.abc import AsyncIterator
 from typing import Any, Self
 
@@ -11,8 +12,10 @@ from httpx_sse import EventSource
 
 from chiefbus.runtime.addresses import door_url
 from chiefbus.runtime.data_folder import DataFolder, StartError
+from schemas.brains import SetupError
 from schemas.refusals import Refusal, RefusedError
 from schemas.settings import Settings
+from workers.providers.http.tls import authorities, tls_fault
 
 RESUME_TRIES = 20
 RESUME_SECONDS = 0.5
@@ -26,7 +29,7 @@ class Remote:
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=httpx.Timeout(30, connect=3),
             trust_env=False,  # a proxy would make a local request look foreign
-            verify=url.startswith("https:"),  # loading certificates takes longer than a whole turn
+            verify=url.lower().startswith("https:") and _authorities(),  # loading them takes longer than a whole turn
         )
 
     @classmethod
@@ -84,8 +87,19 @@ class Remote:
                     await response.aread()
                     raise self._error(response)
                 yield response
-        except httpx.TransportError:
-            raise StartError(f"No door answers at {self.url}. Start one with `chiefbus up`.") from None
+        except httpx.TransportError as error:
+            raise StartError(self._why_unreached(error)) from None
+
+    def _why_unreached(self, error: httpx.TransportError) -> str:
+        fault = tls_fault(error)
+        if isinstance(fault, ssl.SSLCertVerificationError):
+            return (
+                f"The TLS certificate at {self.url} is not trusted ({fault.verify_message}). "
+                "Name its authority in SSL_CERT_FILE, renew it, or use the host name that it is for."
+            )
+        if fault:
+            return f"The TLS handshake with {self.url} failed. If the door has no TLS, begin CHIEFBUS_URL with http://."
+        return f"No door answers at {self.url}. Start one with `chiefbus up`."
 
     def _error(self, response: httpx.Response) -> Exception:
         try:
@@ -96,3 +110,10 @@ class Remote:
         if refusal.code == "pin_required":
             refusal = Refusal(401, refusal.code, "The door wants a token: set CHIEFBUS_TOKEN (`chiefbus token add`)")
         return RefusedError(refusal)
+
+
+def _authorities() -> ssl.SSLContext:
+    try:
+        return authorities()
+    except SetupError as error:
+        raise StartError(str(error)) from None

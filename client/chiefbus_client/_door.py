@@ -17,6 +17,7 @@ from pydantic import ValidationError
 
 from chiefbus_client._errors import REFUSALS, ChiefbusError, RefusedError, UnreachableError
 from chiefbus_client._models import Model, Refusal
+from chiefbus_client._tls import authorities, tls_error
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 TIMEOUT = httpx.Timeout(30, connect=5)  # a waiting stream gets a keep-alive every 5 s, so this much silence is a cut
@@ -82,7 +83,7 @@ class Door:
             timeout=TIMEOUT,
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=20),  # each open turn holds one
             trust_env=not _is_loopback(address.host),  # a proxy would read the words, and make them look foreign
-            verify=address.scheme == "https",  # plain HTTP has no use for certificates, which are slow to load
+            verify=address.scheme == "https" and not transport and authorities(),  # they are slow to load
             transport=transport,
         )
 
@@ -129,7 +130,7 @@ class Door:
         except SSEError:
             raise UnreachableError(self.url, "its answer is not a stream of events") from None
         except httpx.RequestError as cause:
-            error = UnreachableError(self.url, str(cause) or type(cause).__name__)
+            error = tls_error(self.url, cause) or UnreachableError(self.url, str(cause) or type(cause).__name__)
             self._was_reached |= not isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout)
             # A door that has never answered is more likely a wrong address than a restart: say so at once.
             raise (SetbackError(error) if self._was_reached else error) from None

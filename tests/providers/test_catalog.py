@@ -94,11 +94,32 @@ def test_a_key_that_cannot_be_a_header_is_refused_unquoted(monkeypatch):
         (":9", "http://127.0.0.1:9"),
         ("[::1]:9", "http://[::1]:9"),
         ("https://attic.example", "https://attic.example"),
+        ("ollama.com", "https://ollama.com"),
+        ("Ollama.com:443/", "https://ollama.com"),
+        ("ollama.com.example", "http://ollama.com.example:11434"),
+        ("::1", "http://[::1]:11434"),
+        ("[::]", "http://[::]:11434"),
+        ("2001:db8::1:9/ollama", "http://[2001:db8::1:9]:11434/ollama"),
+        ("https://::1", "https://[::1]"),
+        ("http://:9", "http://127.0.0.1:9"),
+        (' " attic:9 " ', "http://attic:9"),
+        ("'attic'", "http://attic:11434"),
+        ("attic:66000", "http://attic:11434"),
+        ("attic:-1", "http://attic:11434"),
+        ("attic:", "http://attic:11434"),
+        ("https://dad:pw@attic:9/ollama", "https://dad:pw@attic:9/ollama"),
     ],
 )
 def test_ollama_host_is_completed(host, url, monkeypatch):
     monkeypatch.setenv("OLLAMA_HOST", host)
     assert catalog.create("ollama", settings_with()).config.base_url == url
+
+
+@pytest.mark.parametrize("host", ["ftp://attic", "the attic", "[attic]", "[::1", "a:b:c"])
+def test_an_ollama_host_that_is_no_address_is_named(host, monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", host)
+    with pytest.raises(SetupError, match="OLLAMA_HOST"):
+        catalog.create("ollama", settings_with())
 
 
 async def test_a_proxy_carries_remote_calls_and_never_local_ones(monkeypatch):

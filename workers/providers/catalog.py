@@ -4,10 +4,10 @@ import os
 import sys
 from pathlib import Path
 from pkgutil import resolve_name
-from urllib.parse import urlsplit
 
 from schemas.brains import Brain, BrainConfig, BrainError, SetupError
 from schemas.settings import BrainTable, Settings
+from workers.providers.ollama_host import ollama_host
 from workers.providers.presets import COMPATIBLE, PRESETS, Preset
 from workers.providers.protocols.echo import EchoBrain
 from workers.providers.secrets import hide_secrets, learn_secrets
@@ -20,7 +20,6 @@ HTTP_BRAINS = {
     "gemini": "workers.providers.protocols.gemini:GeminiBrain",
     "ollama": "workers.providers.protocols.ollama:OllamaBrain",
 }
-OLLAMA_PORT = 11434
 
 
 def known(settings: Settings) -> set[str]:
@@ -121,7 +120,7 @@ def _config(name: str, settings: Settings) -> BrainConfig:
     return BrainConfig(
         name=name,
         model=table.model or preset.model,
-        base_url=table.base_url or (_ollama_host() if preset.protocol == "ollama" else preset.base_url),
+        base_url=table.base_url or (ollama_host() if preset.protocol == "ollama" else preset.base_url),
         api_key=_key(api_key_env),
         api_key_env=api_key_env,
         concurrency=table.concurrency or preset.concurrency,
@@ -130,19 +129,6 @@ def _config(name: str, settings: Settings) -> BrainConfig:
         timeout_seconds=table.timeout_seconds or settings.limits.call_seconds,
         options=table.options,
     )
-
-
-def _ollama_host() -> str:
-    """OLLAMA_HOST may lack a scheme, a host or a port. As in Ollama itself, a stated scheme brings its own port."""
-    value = os.environ.get("OLLAMA_HOST", "").strip()
-    if "://" in value:
-        return value
-    try:
-        parts = urlsplit(f"//{value}")
-        host, port = parts.hostname or "127.0.0.1", parts.port or OLLAMA_PORT
-    except ValueError:
-        raise SetupError(f"OLLAMA_HOST: write a host and a port, such as 127.0.0.1:{OLLAMA_PORT}.") from None
-    return f"http://[{host}]:{port}{parts.path}" if ":" in host else f"http://{host}:{port}{parts.path}"
 
 
 def _plug_in(factory: str, config: BrainConfig, folder: Path) -> Brain:

@@ -1,15 +1,13 @@
 """Connections to one provider."""
 
-import ssl
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from functools import cache
-from ipaddress import ip_address
-from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
 from schemas.brains import SetupError
+from workers.providers.http.proxies import proxy_for
+from workers.providers.http.tls import authorities
 from workers.providers.http.transport import CONNECT_SECONDS, DirectTransport
 
 # Reading has no limit of its own: a model may think in silence, and the worker times the whole call.
@@ -20,7 +18,7 @@ class Connections:
     """A stack of transports with one connection each. One httpcore pool would take quadratic time in their number."""
 
     def __init__(self, url: httpx.URL) -> None:
-        self._proxy = _proxy_for(url)
+        self._proxy = proxy_for(url)
         self._secure = url.scheme == "https"
         self._all: list[httpx.AsyncBaseTransport] = []
         self._idle: list[httpx.AsyncBaseTransport] = []
@@ -41,35 +39,13 @@ class Connections:
 
     def _add(self) -> httpx.AsyncBaseTransport:
         if not self._proxy:
-            self._all.append(DirectTransport(_tls() if self._secure else None))
+            self._all.append(DirectTransport(authorities() if self._secure else None))
             return self._all[-1]
         try:
-            self._all.append(httpx.AsyncHTTPTransport(_tls(), proxy=self._proxy))
+            self._all.append(httpx.AsyncHTTPTransport(authorities(), proxy=self._proxy))
         except (ImportError, ValueError, httpx.InvalidURL):
             raise SetupError(
                 "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. "
                 "Name an http:// proxy, or install httpx[socks] for a socks5:// one."
             ) from None
         return self._all[-1]
-
-
-@cache
-def _tls() -> ssl.SSLContext:
-    """Loading the certificates is slow, so it happens once, and only when needed."""
-    return httpx.create_ssl_context()
-
-
-def _proxy_for(url: httpx.URL) -> str | None:
-    if _is_this_machine(url.host) or proxy_bypass(url.netloc.decode()):
-        return None
-    proxies = getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
-
-
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified  # OLLAMA_HOST is often 0.0.0.0

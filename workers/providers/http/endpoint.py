@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import ssl
 from base64 import b64encode
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -12,6 +13,7 @@ import httpx
 from workers.providers.http.connections import Connections
 from workers.providers.http.failures import Cause, Failure
 from workers.providers.http.framing import MAX_EVENT_BYTES, Json, parse
+from workers.providers.http.tls import tls_fault
 
 MAX_ERROR_BYTES = 65_536
 ERROR_SECONDS = 5
@@ -36,11 +38,15 @@ class Endpoint:
         try:
             async with self._connections.send(request) as response:
                 cause = Cause.CUT
-                chunks = aiter(cast(httpx.AsyncByteStream, response.stream))
+                chunks = _chunks(response)
                 if not response.is_success:
                     raise Failure.of_response(response.status_code, response.headers, await _error_body(chunks))
                 yield chunks
-        except (httpx.TransportError, OSError):
+        except httpx.DecodingError:
+            raise Failure(Cause.GARBLED) from None
+        except (httpx.TransportError, OSError) as error:
+            if cause is Cause.UNREACHABLE and (fault := tls_fault(error)):
+                cause = Cause.CERTIFICATE if isinstance(fault, ssl.SSLCertVerificationError) else Cause.HANDSHAKE
             raise Failure(cause) from None
 
     async def fetch(self, path: str, body: Json | None = None) -> Json:
@@ -60,10 +66,17 @@ class Endpoint:
         return self._url.copy_with(raw_path=base.rstrip(b"/") + path.encode() + (queries and b"?" + queries))
 
 
+def _chunks(response: httpx.Response) -> AsyncIterator[bytes]:
+    """Some gateways compress though they are asked not to. The rest are spared the cost of httpx's decoding."""
+    if "content-encoding" in response.headers:
+        return response.aiter_bytes()
+    return aiter(cast(httpx.AsyncByteStream, response.stream))
+
+
 async def _error_body(chunks: AsyncIterator[bytes]) -> bytes:
     """As much as comes promptly: the status already says most of it."""
     data = bytearray()
-    with suppress(httpx.TransportError, TimeoutError):
+    with suppress(httpx.RequestError, TimeoutError):
         async with asyncio.timeout(ERROR_SECONDS):
             await _read_into(data, chunks, MAX_ERROR_BYTES)
     return bytes(data[:MAX_ERROR_BYTES])

@@ -1,16 +1,21 @@
 """An httpx transport for one direct HTTP/1.1 connection, on asyncio and httptools.
 
-httpx's own (anyio and h11) spends more on each streamed chunk than all the rest of a brain: too much for one process
-to stream a thousand replies.
+httpx's own (anyio and h11) spends five times as much on each streamed chunk: too much for one process to stream a
+thousand replies. aiohttp spends about 40% more, and takes over twice as long to import.
 """
 
 import asyncio
+import select
 import ssl
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
+from typing import SupportsIndex
 
 import httptools
 import httpx
+
+from workers.providers.http.dialing import dial
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 30
@@ -26,36 +31,74 @@ class DirectTransport(httpx.AsyncBaseTransport):
         self._last: _Exchange | None = None
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        if self._last and self._last.reusable():
-            reader, writer = self._last.reader, self._last.writer
-        else:
-            await self.aclose()
-            reader, writer = await self._connect(request.url)
-        self._last = exchange = _Exchange(reader, writer)
+        if self._last and self._last.reusable() and self._last.connection.is_silent():
+            # A server may give up on an idle connection while the request is on its way: it hangs up, or says 408.
+            with suppress(_UnansweredError):
+                response = await self._send(request, self._last.connection)
+                if response.status_code != httpx.codes.REQUEST_TIMEOUT:
+                    return response
+        await self.aclose()
+        return await self._send(request, await self._connect(request.url))
+
+    async def aclose(self) -> None:
+        if self._last:
+            self._last.connection.socket.abort()
+
+    async def _send(self, request: httpx.Request, connection: "_Connection") -> httpx.Response:
+        self._last = exchange = _Exchange(connection)
         try:
             return await exchange.start(request)
         except BaseException:
             await exchange.aclose()
             raise
 
-    async def aclose(self) -> None:
-        if self._last:
-            self._last.writer.transport.abort()
-
-    async def _connect(self, url: httpx.URL) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        port = url.port or (443 if self._tls else 80)
+    async def _connect(self, url: httpx.URL) -> "_Connection":
+        host, connection = url.raw_host.decode(), _Connection()
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                return await asyncio.open_connection(url.raw_host.decode(), port, ssl=self._tls)
-        except OSError as error:
+                connection.socket, _ = await asyncio.get_running_loop().create_connection(
+                    lambda: asyncio.StreamReaderProtocol(connection),
+                    sock=await dial(host, url.port or (443 if self._tls else 80)),
+                    ssl=self._tls,
+                    server_hostname=host if self._tls else None,
+                )
+        except (OSError, UnicodeError) as error:  # the second is for a name that cannot be looked up
             raise httpx.ConnectError(str(error)) from error
+        return connection
+
+
+class _UnansweredError(httpx.RemoteProtocolError):
+    """The connection ended before the first byte of a response."""
+
+
+class _Connection(asyncio.StreamReader):
+    socket: asyncio.Transport
+    _unread = 0
+
+    def feed_data(self, data: Iterable[SupportsIndex]) -> None:
+        data = bytes(data)
+        self._unread += len(data)
+        super().feed_data(data)
+
+    async def receive(self) -> bytes:
+        data = await self.read(READ_BYTES)
+        self._unread -= len(data)
+        return data
+
+    def is_silent(self) -> bool:
+        """Whether it is open with nothing to read, here or in the kernel. Words out of turn answer no request."""
+        if self._unread or self.at_eof() or self.socket.is_closing():
+            return False
+        kernel = select.poll()
+        kernel.register(self.socket.get_extra_info("socket"), select.POLLIN)
+        return not kernel.poll(0)
 
 
 class _Exchange(httpx.AsyncByteStream):
     """One request and its response. The parser calls the `on_` methods."""
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.reader, self.writer = reader, writer
+    def __init__(self, connection: _Connection) -> None:
+        self.connection = connection
         self._parser = httptools.HttpResponseParser(self)
         self._status = 0
         self._headers: list[tuple[bytes, bytes]] = []
@@ -67,10 +110,16 @@ class _Exchange(httpx.AsyncByteStream):
     async def start(self, request: httpx.Request) -> httpx.Response:
         head = [b"%s %s HTTP/1.1" % (request.method.encode(), request.url.raw_path)]
         head += [b"%s: %s" % header for header in request.headers.raw]
-        self.writer.write(b"\r\n".join([*head, b"", request.content]))
+        try:
+            if not self.connection.socket.is_closing():  # uvloop raises on a write to a closed one
+                self.connection.socket.write(b"\r\n".join([*head, b"", request.content]))
+            if not await self._receive():
+                raise _UnansweredError("The server hung up without a response.")
+        except httpx.ReadError as error:
+            raise _UnansweredError(str(error)) from error
         while self._status < 200:  # a 1xx is followed by the real response
             if not await self._receive():
-                raise httpx.RemoteProtocolError("The server hung up without a response.")
+                raise httpx.RemoteProtocolError("The server hung up in the response's headers.")
         return httpx.Response(self._status, headers=self._headers, stream=self)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -82,30 +131,34 @@ class _Exchange(httpx.AsyncByteStream):
 
     async def aclose(self) -> None:
         if not self.reusable():
-            self.writer.transport.abort()  # which is also how a provider learns to stop generating
+            self.connection.socket.abort()  # which is also how a provider learns to stop generating
 
     def reusable(self) -> bool:
-        return (
-            time.monotonic() < self._reusable_until
-            and not (self.reader.at_eof() or self.writer.is_closing())
-            and not self.writer.transport.get_write_buffer_size()
-        )
+        socket = self.connection.socket
+        return time.monotonic() < self._reusable_until and not (socket.is_closing() or socket.get_write_buffer_size())
 
     async def _receive(self) -> bool:
         if self._bytes_since_body > MAX_HEAD_BYTES:
             raise httpx.RemoteProtocolError("The response's headers have no end.")
         try:
-            data = await self.reader.read(READ_BYTES)
+            data = await self.connection.receive()
             self._bytes_since_body += len(data)
             self._parser.feed_data(data)
         except OSError as error:
             raise httpx.ReadError(str(error)) from error
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            raise httpx.RemoteProtocolError(str(error)) from error
+            if not self._complete:
+                raise httpx.RemoteProtocolError(str(error)) from error
+            self._reusable_until = 0  # what follows a whole response spoils only the connection
         return bool(data)
 
+    def on_message_begin(self) -> None:
+        if self._complete:
+            raise httpx.RemoteProtocolError("A second response follows the first.")
+        self._headers.clear()  # those of a 1xx
+
     def on_header(self, name: bytes, value: bytes) -> None:
-        self._headers.append((name, value))
+        self._headers.append((name, value.rstrip()))
 
     def on_headers_complete(self) -> None:
         self._status = self._parser.get_status_code()
