@@ -96,7 +96,7 @@ async def test_dead_letters_are_retried_and_purged_and_hold_still_under_the_poin
     await page.mouse.down()
     await page.mouse.up()
     assert await eventually(house.texts) == ["try me again", "echo: try me again"]
-    await expect(button(page, "Retry")).to_be_disabled()
+    await expect(button(letters, "Retry")).to_be_disabled()
 
     await page.mouse.move(0, 0)
     await expect(letters).to_have_count(3)

@@ -41,8 +41,8 @@ async def test_on_a_phone_one_tap_is_one_action_and_all_means_those_counted(star
     page = await visit(house.url, **PHONE)
     letters, dialog = page.locator("#letters li"), page.get_by_role("dialog")
 
-    await tap_twice(page, button(letters.first, "Retry"), lambda: expect(letters).to_have_count(2))
-    assert await house.texts() == ["c", "echo: c"]
+    await tap_twice(page, button(letters.nth(1), "Retry"), lambda: expect(letters).to_have_count(2))
+    assert await house.texts() == ["b", "echo: b"]
     await tap_twice(page, button(page, "Run now"), lambda: expect(page.locator("#jobs")).to_contain_text("3: No disk"))
     assert len(await house.rows()) == 3
 
