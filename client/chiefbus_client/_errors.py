@@ -22,16 +22,14 @@ class ChiefbusError(Exception):
 
 
 class UnreachableError(ChiefbusError):
-    def __init__(self, url: str, reason: str) -> None:
+    def __init__(self, url: str, reason: str, advice: str | None = None) -> None:
         super().__init__(url, reason)
         self.url = url
         self.reason = reason
+        self._advice = advice or "Start one with `chiefbus up`, or give its address as `url` or in CHIEFBUS_URL."
 
     def __str__(self) -> str:
-        return (
-            f"No chiefbus door answers at {self.url} ({self.reason}). "
-            "Start one with `chiefbus up`, or give its address as `url` or in CHIEFBUS_URL."
-        )
+        return f"No chiefbus door answers at {self.url} ({self.reason}). {self._advice}"
 
 
 class TurnFailedError(ChiefbusError):

@@ -7,13 +7,6 @@ import httpx
 from chiefbus_client._errors import UnreachableError
 
 
-class TlsError(UnreachableError):
-    """To an app, an `UnreachableError` whose advice is other than to start a door."""
-
-    def __str__(self) -> str:
-        return f"There is no secure connection to {self.url}: {self.reason}."
-
-
 def authorities() -> ssl.SSLContext:
     """Made here, since a client that ignores the environment's proxy would ignore its certificates too."""
     try:
@@ -22,12 +15,13 @@ def authorities() -> ssl.SSLContext:
         raise ValueError("SSL_CERT_FILE cannot be read. Name a file of PEM certificates in it, or unset it.") from None
 
 
-def tls_error(url: str, cause: BaseException | None) -> TlsError | None:
+def tls_error(url: str, cause: BaseException | None) -> UnreachableError | None:
     while cause:
         if isinstance(cause, ssl.SSLCertVerificationError):
-            fix = "Name its authority in SSL_CERT_FILE, renew it, or use the host name that it is for"
-            return TlsError(url, f"its TLS certificate is not trusted ({cause.verify_message}). {fix}")
+            advice = "Name its authority in SSL_CERT_FILE, renew it, or use the host name that it is for."
+            return UnreachableError(url, f"its TLS certificate is not trusted: {cause.verify_message}", advice)
         if type(cause) is ssl.SSLError:  # the other subclasses only say that a connection stalled or ended
-            return TlsError(url, "the TLS handshake failed. If the door has no TLS, begin its address with http://")
+            advice = "If the door has no TLS, begin its address with http://."
+            return UnreachableError(url, "the TLS handshake failed", advice)
         cause = cause.__cause__ or cause.__context__
     return None
