@@ -13,6 +13,8 @@ Address = tuple[socket.AddressFamily, Any]
 async def dial(host: str, port: int) -> socket.socket:
     """The next address joins the race when one fails, or has had its head start."""
     waiting = await _addresses(host, port)
+    if len(waiting) == 1:
+        return await _connect(*waiting[0])
     racing: set[asyncio.Task[socket.socket]] = set()
     fault: BaseException = OSError("The host has no address.")
     try:

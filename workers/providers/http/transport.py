@@ -1,16 +1,15 @@
 """An httpx transport for one direct HTTP/1.1 connection, on asyncio and httptools.
 
-httpx's own (anyio and h11) spends five times as much on each streamed chunk: too much for one process to stream a
-thousand replies. aiohttp spends about 40% more, and takes over twice as long to import.
+httpx's own (anyio and h11) spends over four times as much on each streamed chunk: too much for one process to stream
+a thousand replies. aiohttp spends about 30% more, and is slower to import.
 """
 
 import asyncio
 import select
 import ssl
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import SupportsIndex
 
 import httptools
 import httpx
@@ -73,21 +72,11 @@ class _UnansweredError(httpx.RemoteProtocolError):
 
 class _Connection(asyncio.StreamReader):
     socket: asyncio.Transport
-    _unread = 0
-
-    def feed_data(self, data: Iterable[SupportsIndex]) -> None:
-        data = bytes(data)
-        self._unread += len(data)
-        super().feed_data(data)
-
-    async def receive(self) -> bytes:
-        data = await self.read(READ_BYTES)
-        self._unread -= len(data)
-        return data
+    _buffer: bytearray  # the reader's own: a count kept beside it would cost every chunk two calls
 
     def is_silent(self) -> bool:
         """Whether it is open with nothing to read, here or in the kernel. Words out of turn answer no request."""
-        if self._unread or self.at_eof() or self.socket.is_closing():
+        if self._buffer or self.at_eof() or self.socket.is_closing():
             return False
         kernel = select.poll()
         kernel.register(self.socket.get_extra_info("socket"), select.POLLIN)
@@ -141,7 +130,7 @@ class _Exchange(httpx.AsyncByteStream):
         if self._bytes_since_body > MAX_HEAD_BYTES:
             raise httpx.RemoteProtocolError("The response's headers have no end.")
         try:
-            data = await self.connection.receive()
+            data = await self.connection.read(READ_BYTES)
             self._bytes_since_body += len(data)
             self._parser.feed_data(data)
         except OSError as error:
