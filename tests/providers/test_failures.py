@@ -14,11 +14,12 @@ from schemas.brains import (
     QuotaError,
     RetryError,
     SafetyError,
+    ServerError,
     SetupError,
 )
 from tests.support.vendors import KEY, VENDORS, WAIT_SECONDS, Fault, Provider, Raw
 from tests.support.vendors.brains import ask, connected, settings_with, text_of
-from tests.support.vendors.chat_completions import DONE, chunk
+from tests.support.vendors.chat_completions import chunk
 from tests.support.vendors.responses import event
 from tests.support.vendors.vendor import refusal, sse
 from workers.providers import catalog
@@ -57,7 +58,8 @@ async def failure_of(name, step, **fields):
     [(name, fault) for name in VENDORS for fault in Fault if (name, fault) != ("ollama", Fault.SAFETY)],
 )
 async def test_each_vendors_failures_are_classified(name, fault):
-    assert type(await failure_of(name, fault)) is CLASSES[fault]
+    kind = type(await failure_of(name, fault))
+    assert kind is CLASSES[fault] or (kind, fault) == (ServerError, Fault.ERROR_IN_200)
 
 
 @every_vendor
@@ -112,19 +114,22 @@ async def test_a_wait_inside_a_200_is_read_from_the_message():
         ("claude", refusal(400, {"error": {"message": f"Cannot read {SECRET}"}}), PermanentError),
         ("claude", Raw([b"<html>Bad gateway</html>"], 502), RetryError),
         ("gemini", Raw([sse({"candidates": [{"finishReason": "RECITATION"}]})]), SafetyError),
-        ("gemini", Raw([sse({"candidates": [{"finishReason": "OTHER"}]})]), RetryError),
+        ("gemini", Raw([sse({"candidates": [{"finishReason": "OTHER"}]})]), ServerError),
         ("gemini", Raw([sse({"error": {"code": 400, "message": SECRET}})]), PermanentError),
         ("gemini", refusal(429, {"error": {"message": "Quota exceeded, limit: 0, model: pro"}}), QuotaError),
         ("glm", refusal(429, {"error": {"code": "1312"}}), RetryError),
         ("glm", refusal(429, {"error": {"code": "1316"}}), QuotaError),
         ("glm", refusal(400, {"error": {"code": "1301"}}), SafetyError),
         ("glm", Raw([chunk(finish_reason="model_context_window_exceeded")]), ContextOverflowError),
-        ("kimi", Raw([chunk(content="Half"), DONE]), RetryError),
+        ("kimi", Raw([chunk(content="Half"), b"data: [DO"]), RetryError),
         ("kimi", Raw([chunk(content=5), chunk(finish_reason="stop")]), RetryError),
-        (
-            "kimi",
-            Raw([b'{"choices": [{"message": {"content": "Not streamed"}, "finish_reason": "stop"}]}']),
-            RetryError,
+        ("kimi", refusal(500, {"error": {"message": "Context size has been exceeded."}}), ContextOverflowError),
+        ("kimi", refusal(404, {"error": {"message": "No endpoints found that support image input"}}), PermanentError),
+        ("gemini", refusal(429, {"error": {"message": "Project has exceeded its monthly spending cap."}}), QuotaError),
+        ("gemini", refusal(429, {"error": {"message": "Your prepayment credits are depleted."}}), QuotaError),
+        *(
+            ("codex", Raw([event("response.failed", response={"error": {"code": code}})]), PermanentError)
+            for code in ("image_too_large", "image_parse_error", "empty_image_file", "failed_to_download_image")
         ),
     ],
 )
@@ -146,7 +151,7 @@ async def test_the_rarer_signals_are_classified(name, step, kind):
 )
 async def test_nonsense_from_a_provider_is_a_retry(name, data):
     line = data + b"\n" if name == "ollama" else b"data: " + data + b"\n\n"
-    assert type(await failure_of(name, Raw([line]))) is RetryError
+    assert isinstance(await failure_of(name, Raw([line])), RetryError)
 
 
 @pytest.mark.parametrize(
@@ -156,7 +161,7 @@ async def test_nonsense_from_a_provider_is_a_retry(name, data):
 )
 async def test_a_response_without_end_is_given_up(name, status, filler):
     endless = chain([b"data: "], repeat(filler * (2**18 // len(filler))))
-    assert type(await failure_of(name, Raw(endless, status))) is RetryError
+    assert type(await failure_of(name, Raw(endless, status))) is (ServerError if status == 500 else RetryError)
 
 
 @every_vendor

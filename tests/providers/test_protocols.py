@@ -28,7 +28,8 @@ async def test_a_reply_brings_its_reasoning_text_usage_and_model(name):
 
     assert text_of(events) == "Good morning, Dad."
     assert text_of(events, Reasoning) == "He is up early."
-    assert events[-1] == Finish(input_tokens=12, output_tokens=7, model=brain.config.model)
+    cached = 10 if name == "claude" else None
+    assert events[-1] == Finish(input_tokens=12, output_tokens=7, model=brain.config.model, cached_tokens=cached)
     [call] = provider.calls
     assert (call.system, call.effort) == ("Be Pippa.", None)
     assert call.messages == [("user", "A"), ("assistant", "B"), ("user", "Morning")]
@@ -149,7 +150,6 @@ async def test_a_provider_that_would_store_the_turn_is_told_not_to(name):
 @pytest.mark.parametrize(
     ("name", "ordinary", "private"),
     [
-        ("claude", {"cache_control": {"type": "ephemeral"}}, {}),
         ("codex", {"prompt_cache_key": "chief"}, {"prompt_cache_options": {"mode": "explicit"}}),
         ("grok", {"prompt_cache_key": "chief"}, {}),
         ("kimi", {"prompt_cache_key": "chief"}, {}),
@@ -162,6 +162,21 @@ async def test_caching_is_asked_for_unless_the_turn_is_private(name, ordinary, p
 
     asked = [{field: value for field, value in call.body.items() if "cache" in field} for call in provider.calls]
     assert asked == [ordinary, private]
+
+
+async def test_claude_is_asked_to_cache_up_to_the_end_of_the_history_unless_the_turn_is_private():
+    history = [Message(role, text) for role, text in zip(["user", "assistant"] * 2, "ABCD", strict=True)]
+    async with connected("claude") as (provider, brain):
+        for pairs, private in (1, False), (2, False), (2, True):
+            await ask(brain, system="Be Pippa.", history=history[: pairs * 2], private=private)
+
+    first, second, private = (call.body for call in provider.calls)
+    mark = {"type": "ephemeral"}
+    assert first["system"] == second["system"] == [{"type": "text", "text": "Be Pippa.", "cache_control": mark}]
+    assert first["messages"][1]["content"][0].pop("cache_control") == mark
+    assert first["messages"][:2] == second["messages"][:2]
+    assert second["messages"][3]["content"][0]["cache_control"] == mark
+    assert "cache_control" not in str(private)
 
 
 async def test_surrogate_halves_are_rejoined_or_replaced():
@@ -180,7 +195,7 @@ async def test_every_legal_spelling_of_an_event_stream_is_read(newline):
         b"",
         b"data:",
         b"",
-        b'data: {"choices": [{"finish_reason": "a_new_reason", "usage": {"prompt_tokens": 3}}]}',
+        b'data: {"choices": [{"finish_reason": "stop", "usage": {"prompt_tokens": 3}}]}',
     ]
     async with connected("kimi") as (provider, brain):
         provider.script(Raw([bytes([byte]) for byte in newline.join(lines)]))

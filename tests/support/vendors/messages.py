@@ -46,16 +46,27 @@ class Claude(Vendor):
 
     def read(self, call: Call) -> None:
         body = call.body
-        only(body, "model messages max_tokens stream system thinking output_config cache_control")
+        only(body, "model messages max_tokens stream system thinking output_config")
         require(call.headers.get("anthropic-version") in ("2023-06-01", "2026-10-21"), "anthropic-version is required")
         require(body["stream"] is True and 0 < body["max_tokens"] <= 64_000, "bad stream or max_tokens")
         call.model, call.system = body["model"], body.get("system", "")
+        if isinstance(call.system, list):
+            call.system = self._text({"role": "user", "content": call.system}, call)
+        self._check_marks(body)
         call.effort = body.get("output_config", {}).get("effort")
         require(call.effort in (None, "low", "medium", "high", "xhigh", "max"), "bad effort")
         require(body.get("thinking", {"type": "adaptive"})["type"] == "adaptive", "bad thinking")
         require("-4-5" not in call.model or not (call.effort or "thinking" in body), "no adaptive thinking")
         call.messages = [(message["role"], self._text(message, call)) for message in body["messages"]]
         require(call.messages[0][0] == call.messages[-1][0] == "user", "the user must be first and last")
+
+    def _check_marks(self, body: Json) -> None:
+        """Stricter than Claude, which bills for a mark that no later prompt can reach, and says nothing."""
+        contents = [body.get("system", ""), *(message["content"] for message in body["messages"])]
+        marks = [block for each in contents if isinstance(each, list) for block in each if "cache_control" in block]
+        require(all(block["cache_control"] == {"type": "ephemeral"} for block in marks), "bad cache_control")
+        ends = [each[-1] for each in (contents[0], *contents[1:-1][-1:]) if each]
+        require(not marks or marks == ends, "marks belong at the end of the system prompt and of the history")
 
     def _text(self, message: Json, call: Call) -> str:
         content, text = message["content"], ""

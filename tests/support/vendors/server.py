@@ -28,6 +28,7 @@ class Provider:
         self.connections = 0
         self.client_left = asyncio.Event()
         self.overrule = lambda call: None  # may give a step for a call, ahead of the script
+        self.everywhere: Raw | None = None  # the answer at any path
         self._script: deque[Reply | Fault | Raw] = deque()
         self._handlers: set[asyncio.Task] = set()
 
@@ -76,6 +77,8 @@ class Provider:
             self.client_left.set()
 
     def _answer(self, request: h11.Request, content: bytes) -> Raw:
+        if self.everywhere:
+            return self.everywhere
         vendor, target = self.vendor, request.target.decode()
         headers = {name.decode(): value.decode() for name, value in request.headers}
         if not target.startswith(f"{vendor.root}/"):

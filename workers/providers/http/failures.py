@@ -32,6 +32,7 @@ class Cause(Enum):
     HANDSHAKE = auto()
     CUT = auto()
     GARBLED = auto()
+    NO_REPLY = auto()
     QUOTA = auto()
     OVERFLOW = auto()
     SAFETY = auto()
@@ -56,6 +57,7 @@ WORDING = {
         r'"code": "?(1113|130[89]|131[013-9]|132[01])\b',  # GLM
         r"reached your \w+ usage limit",  # Ollama's cloud
         r"PerDay|limit: 0(?![.\d]\d)|FAILED_PRECONDITION.{0,500}billing|billing.{0,500}FAILED_PRECONDITION",  # Gemini
+        r"spend(ing)? cap\b|credits? (are|is|have been) (depleted|exhausted)|insufficient credits",  # Gemini, gateways
     ),
     Cause.OVERFLOW: _any_of(
         r"prompt is too long",  # Claude
@@ -65,6 +67,10 @@ WORDING = {
         r'"code": "?1261\b',  # GLM
         r"input token count|number of tokens allowed",  # Gemini
         r"(longer than|exceeds) the (available )?context",  # Ollama, llama.cpp
+        r"context (size|length|window) (has been |was |is )?exceeded|exceed_context_size",  # llama.cpp
+        r"greater than the context length|context length of only",  # LM Studio
+        r"maximum model length|`inputs` tokens \+ `max_new_tokens`",  # vLLM, TGI
+        r"reduce the length of the messages|input is too long",  # Groq, Bedrock
     ),
     Cause.SAFETY: _any_of(
         r"cyber_policy|bio_policy|policy_violation",  # Codex
@@ -76,8 +82,24 @@ WORDING = {
     Cause.MODEL: _any_of(r"model_not_found", r'"code": "?1211\b'),
 }
 ABOUT_EFFORT = _any_of(r"think|reasoning|effort")
+UNKNOWN_FIELD = r"unsupported|not supported|unknown|unrecognized|unexpected|extra|not (permitted|allowed)|deprecated"
+# The fields that a request can do without, or spell otherwise. A cap that is merely too large is no objection.
+OBJECTIONS = {
+    "cap": _any_of(
+        rf"({UNKNOWN_FIELD}|\buse\b).{{0,80}}max_(completion_)?tokens",
+        rf"max_(completion_)?tokens.{{0,80}}({UNKNOWN_FIELD}|instead|required)",
+        r"max_tokens.{0,200}max_completion_tokens|max_completion_tokens.{0,200}max_tokens",
+    ),
+    "stream_options": _any_of(r"stream.options|include_usage"),
+    "summary": _any_of(r"summar(y|ies)"),
+}
 # An error inside a 200 has no status. These stand for a 400; any other may pass.
-INVALID = _any_of(r'"(invalid_\w+|permission_error|not_found_error|request_too_large)"|"code": "?121[04]\b')
+INVALID = _any_of(
+    r'"((invalid|unsupported)_\w+|permission_error|not_found_error|request_too_large|data_residency_mismatch)"',
+    r'"code": "?121[04]\b',
+    r'"(code|type)": "(\w+_)?images?(_\w+)?"',
+)
+PASSING = _any_of(r"overload|rate.?limit|unavailable|busy|try again|loading|timed? ?out|server.error")
 WAIT = _any_of(r'(?:"retryDelay": "|try again in )(\d+(?:\.\d+)?) ?(ms|s)')
 
 
@@ -87,6 +109,7 @@ class Failure(Exception):
     def __init__(self, cause: Cause, status: int | None = None, retry_after: float | None = None) -> None:
         super().__init__(cause.name)
         self.cause, self.status, self.retry_after = cause, status, retry_after
+        self.objections: frozenset[str] = frozenset()  # keys of OBJECTIONS
 
     @classmethod
     def of_response(cls, status: int, headers: Mapping[str, str], body: bytes) -> Self:
@@ -94,15 +117,27 @@ class Failure(Exception):
         text = re.sub(r'":\s*', '": ', text)  # the spacing that the patterns expect
         cause = _by_wording(text) or _by_status(status, text, headers.get("x-should-retry"))
         wait = _wait_in_headers(headers)
-        return cls(cause, status, _wait_in_body(text) if wait is None else wait)
+        return cls(cause, status, _wait_in_body(text) if wait is None else wait)._objecting(text)
 
     @classmethod
     def in_stream(cls, error: Any) -> Self:
         text = json.dumps(error)[:65_536]
-        code = error.get("code") if isinstance(error, dict) else None
-        has_status = isinstance(code, int) and 400 <= code < 600
-        status = error["code"] if has_status else 400 if INVALID.search(text) else 500
-        return cls(_by_wording(text) or _by_status(status, text), retry_after=_wait_in_body(text))
+        status = _status_in(error) or (400 if INVALID.search(text) else 500)
+        return cls(_by_wording(text) or _by_status(status, text), retry_after=_wait_in_body(text))._objecting(text)
+
+    @classmethod
+    def in_place_of_reply(cls, body: Mapping[str, Any]) -> Self:
+        """A 200 whose whole body is an error, or some other object. Some servers answer a wrong path that way."""
+        error = body.get("error") or body
+        failure = cls.in_stream(error)
+        if failure.cause is Cause.BUSY and not (_status_in(error) == 429 or PASSING.search(json.dumps(error))):
+            failure.cause = Cause.NO_REPLY
+        return failure
+
+    def _objecting(self, text: str) -> Self:
+        if self.cause in (Cause.REJECTED, Cause.EFFORT):
+            self.objections = frozenset(name for name, wording in OBJECTIONS.items() if wording.search(text))
+        return self
 
     def explain(self, config: BrainConfig, model: str, get_model: str) -> BrainError:
         """`get_model` says how to come by a model that the server lacks."""
@@ -120,9 +155,11 @@ class Failure(Exception):
             ),
             Cause.CUT: f"{brain} stopped before the end of its reply. Try again.",
             Cause.GARBLED: f"{brain} sent a reply that cannot be read. Check protocol and base_url under {table}.",
+            Cause.NO_REPLY: f"{brain} sent no reply. Check protocol and base_url under {table}, and its server's log.",
         }
         if self.cause in passing:
-            passes = ServerError if self.cause is Cause.BUSY and self.status in (None, 500) else RetryError
+            is_unexplained = self.cause in (Cause.BUSY, Cause.NO_REPLY) and self.status in (None, 500)
+            passes = ServerError if is_unexplained else RetryError
             return passes(passing[self.cause], retry_after=self.retry_after)
         if self.cause is Cause.MODEL:
             # One turn's misspelt model must not cool the brain down for everyone.
@@ -144,6 +181,11 @@ class Failure(Exception):
         )
 
 
+def _status_in(error: Any) -> int | None:
+    codes = (str(error.get(name)) for name in ("code", "status_code", "status")) if isinstance(error, Mapping) else ()
+    return next((int(code) for code in codes if re.fullmatch(r"[45]\d\d", code)), None)
+
+
 def _by_wording(text: str) -> Cause | None:
     return next((cause for cause, wording in WORDING.items() if wording.search(text)), None)
 
@@ -155,6 +197,8 @@ def _by_status(status: int, text: str, should_retry: str | None = None) -> Cause
         return Cause.KEY
     if status == 402:
         return Cause.QUOTA
+    if status == 404 and "image input" in text:  # OpenRouter, for a model without vision
+        return Cause.REJECTED
     if status == 404 and "model" in text.lower():
         return Cause.MODEL
     if status in (404, 405) or status < 400:  # a redirect is not followed: it would carry the key elsewhere

@@ -8,11 +8,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from workers.providers.http.failures import Cause, Failure
-
 Json = dict[str, Any]
 
 MAX_EVENT_BYTES = 16 * 2**20  # Responses repeats the whole reply in its last event
+DONE: Json = {"type": "[DONE]"}  # stands for `data: [DONE]`, which is not JSON
+BOM = b"\xef\xbb\xbf"
 
 
 def parse(data: bytes | bytearray) -> Json:
@@ -29,15 +29,18 @@ def _grow(buffer: bytearray, data: bytes) -> None:
 
 
 class JsonLines:
-    """One object a line."""
+    """One message a line, as Ollama sends them."""
 
     def __init__(self) -> None:
+        self.is_stream = False  # an event has come
+        self.bare = bytearray()  # what is no event: an error, a web page, or a reply that was not streamed
         self._partial = bytearray()
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> Iterator[Json]:
         for line in self._lines(chunk):
-            if event := self._take(line):
+            if event := self._take(line.removeprefix(BOM)):
+                self.is_stream = True
                 yield event
 
     def flush(self) -> Iterator[Json]:
@@ -45,7 +48,13 @@ class JsonLines:
         return self.feed(b"\r\r")
 
     def _take(self, line: bytes) -> Json | None:
-        return parse(line) if line.strip() else None
+        line = line.strip()
+        if not self.bare and line.startswith(b"{") and line.endswith(b"}"):
+            event = parse(line)
+            if self.is_stream or "done" in event or isinstance(event.get("message"), dict):
+                return event
+        _grow(self.bare, line)
+        return None
 
     def _lines(self, chunk: bytes) -> list[bytes]:
         if self._after_cr:
@@ -62,28 +71,35 @@ class JsonLines:
 
 
 class ServerSentEvents(JsonLines):
-    """One object an event. Every protocol repeats the event's name inside it, so only `data` is read."""
+    """One object an event. Every protocol repeats the event's name inside it, though not every server's errors do."""
 
     def __init__(self) -> None:
         super().__init__()
         self._data = bytearray()
-        self._bare = bytearray()
-
-    def flush(self) -> Iterator[Json]:
-        yield from super().flush()
-        if self._bare.startswith(b"{") and "error" in (event := parse(self._bare)):
-            yield event
-        elif self._bare.startswith((b"{", b"<")):
-            raise Failure(Cause.GARBLED)  # a web page, or a reply that was not streamed
+        self._is_error = False
 
     def _take(self, line: bytes) -> Json | None:
         if not line:
-            data = self._data.strip()
-            self._data.clear()
-            return parse(data) if data and data != b"[DONE]" else None
-        field, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
+            return self._event()
+        field, _, value = line.partition(b":")
         if field == b"data":
             _grow(self._data, value)
-        elif field not in (b"", b"event", b"id", b"retry"):
-            _grow(self._bare, line)
+        elif field == b"event":
+            self._is_error = value.strip() == b"error"
+        elif field == b"error":  # llama.cpp
+            self._is_error = True
+            _grow(self._data, value)
+        elif field not in (b"", b"id", b"retry"):
+            _grow(self.bare, line)
         return None
+
+    def _event(self) -> Json | None:
+        data, is_error = self._data.strip(), self._is_error
+        self._data.clear()
+        self._is_error = False
+        if is_error:
+            error = parse(data) if data.startswith(b"{") else {"message": data.decode(errors="replace")}
+            return {"type": "error", "error": error.get("error") or error}
+        if data == b"[DONE]":
+            return DONE
+        return parse(data) if data else None

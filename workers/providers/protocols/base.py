@@ -2,10 +2,10 @@
 
 import asyncio
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, contextmanager, suppress
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import httpx
 
@@ -14,10 +14,13 @@ from workers.providers.http.endpoint import Endpoint
 from workers.providers.http.failures import Cause, Failure
 from workers.providers.http.framing import Json, JsonLines, ServerSentEvents
 from workers.providers.presets import Dialect
+from workers.providers.protocols.amendments import CAPS, Amendment, amended, called_for, with_options
 from workers.providers.protocols.reader import Reader
 from workers.providers.wire_brain import WireBrain
 
 CHECK_SECONDS = 15
+CHECK_TOKENS = 16
+GLANCE_SECONDS = 3
 LINGER_SECONDS = 1
 ODD_SHAPES = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
@@ -27,12 +30,14 @@ class HttpBrain(WireBrain):
 
     reader: ClassVar[type[Reader]]
     framing: ClassVar[type[JsonLines]] = ServerSentEvents
+    known_route: ClassVar[str] = "/models"  # a GET that the protocol answers
     model_list: ClassVar[str] = ""  # its path; a protocol that names none has a `probe` that costs nothing
 
     def __init__(self, config: BrainConfig, dialect: Dialect) -> None:
         super().__init__(config)
         self.dialect = dialect
         self.table = f"[brains.{config.name}]"
+        self._amendments: dict[str, frozenset[Amendment]] = {}  # by model
         if config.api_key and not (config.api_key.isascii() and config.api_key.isprintable()):
             raise SetupError(f"{config.api_key_env} holds characters that no key has. Set it to the key alone.")
         try:
@@ -68,22 +73,9 @@ class HttpBrain(WireBrain):
         model = self._model(prompt.model)
         with self._explaining(model):
             prompt = await self.prepare(prompt, model)
-            while True:
-                path, body = self.request(prompt, model)
-                reader, framing = self.reader(), self.framing()
-                try:
-                    async with self.endpoint.stream(path, _merged(body, self.config.options)) as chunks:
-                        while chunk := await (_linger(chunks) if reader.ended else anext(chunks, None)):
-                            for event in framing.feed(chunk):
-                                for piece in reader.read(event):
-                                    yield piece
-                    break
-                except Failure as failure:
-                    if not (failure.cause is Cause.EFFORT and failure.status and prompt.reasoning_effort):
-                        raise
-                    prompt = replace(prompt, reasoning_effort=None)  # no table of efforts can know every model
-            for last in reader.read_last(framing.flush()):
-                yield last
+            async with aclosing(self._call(prompt, model)) as events:
+                async for event in events:
+                    yield event
 
     async def check(self) -> None:
         model = self._model(None)
@@ -125,11 +117,69 @@ class HttpBrain(WireBrain):
         models = await self.endpoint.fetch(path)
         return any(listed["id"] in (model, f"{model}:latest") for listed in models["data"])
 
-    async def send_short_request(self, model: str, **cap: int) -> None:
-        """Asks for a few tokens, and hangs up as soon as the request is accepted."""
-        path, body = self.request(Prompt(message="Hi"), model)
-        async with self.endpoint.stream(path, _merged(body, self.config.options) | cap):
-            pass
+    async def look_up(self, path: str, body: Json | None = None) -> Json:
+        """Fetches from a route that the protocol is sure to have, where a 200 without an answer is a wrong address."""
+        try:
+            answer = await self.endpoint.fetch(path, body)
+        except ValueError:
+            raise Failure(Cause.ADDRESS) from None
+        if answer.get("error"):
+            failure = Failure.in_place_of_reply(answer)
+            raise Failure(Cause.ADDRESS) if failure.cause is Cause.NO_REPLY else failure
+        return answer
+
+    async def send_short_request(self, model: str) -> None:
+        """Asks for a few tokens, and hangs up at the first."""
+        async with aclosing(self._call(Prompt(message="Hi"), model, is_check=True)) as events:
+            await anext(events, None)
+
+    async def _call(self, prompt: Prompt, model: str, *, is_check: bool = False) -> AsyncGenerator[BrainEvent, None]:
+        """Sends the request again, changed, for as long as the server objects to something that it can do without."""
+        amendments, has_begun = self._amendments.get(model, frozenset()), False
+        while True:
+            path, body = self.request(prompt, model)
+            body = amended(with_options(body, self.config.options), amendments)
+            if is_check:
+                body |= {name: CHECK_TOKENS for name in CAPS if name in body}
+            try:
+                async with self.endpoint.stream(path, body) as chunks, aclosing(self._read(chunks, body)) as events:
+                    first = await (_glance(events) if is_check else anext(events))
+                    has_begun = True
+                    if amendments:
+                        self._amendments[model] = amendments
+                    if first:
+                        yield first
+                    async for event in events:
+                        yield event
+                return
+            except Failure as failure:
+                if has_begun:
+                    raise
+                if further := called_for(failure, body) - amendments:
+                    amendments |= further
+                elif failure.cause is Cause.EFFORT and prompt.reasoning_effort:
+                    prompt = replace(prompt, reasoning_effort=None)  # no table of efforts can know every model
+                elif failure.cause is Cause.NO_REPLY and await self._is_wrong_address():
+                    raise Failure(Cause.ADDRESS) from None
+                else:
+                    raise
+
+    async def _read(self, chunks: AsyncIterator[bytes], body: Json) -> AsyncGenerator[BrainEvent, None]:
+        reader, framing = self.reader(cap=next(filter(None, map(body.get, CAPS)), None)), self.framing()
+        while chunk := await (_linger(chunks) if reader.ended else anext(chunks, None)):
+            for event in framing.feed(chunk):
+                for piece in reader.read(event):
+                    yield piece
+        for last in reader.read_last(framing):
+            yield last
+
+    async def _is_wrong_address(self) -> bool:
+        """An error under a 200 may be about the prompt. It is not if the list of models gets one too."""
+        try:
+            answer = await asyncio.wait_for(self.endpoint.fetch(self.known_route), GLANCE_SECONDS)
+        except (Failure, TimeoutError, ValueError):
+            return False
+        return bool(answer.get("error")) and Failure.in_place_of_reply(answer).cause is Cause.NO_REPLY
 
     def _model(self, wanted: str | None) -> str:
         if model := wanted or self.config.model:
@@ -154,9 +204,9 @@ async def _linger(chunks: AsyncIterator[bytes]) -> bytes | None:
         return None
 
 
-def _merged(body: Json, options: Mapping[str, Any]) -> Json:
-    """The table's options over the request's own fields, at every depth."""
-    return body | {
-        name: _merged(body[name], value) if isinstance(value, Mapping) and isinstance(body.get(name), dict) else value
-        for name, value in options.items()
-    }
+async def _glance(events: AsyncIterator[BrainEvent]) -> BrainEvent | None:
+    """What stands in place of a reply comes at once. Silence is a model that is loading or thinking."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(GLANCE_SECONDS):
+            return await anext(events)
+    return None

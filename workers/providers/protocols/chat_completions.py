@@ -1,42 +1,68 @@
 """The chat-completions protocol: Kimi, GLM and most compatible servers."""
 
-from collections.abc import Iterator
+from typing import Any
 
-from schemas.brains import Message, Prompt, Reasoning, Text
+from schemas.brains import Message, Prompt
 from workers.providers.http.failures import Cause, Failure
-from workers.providers.http.framing import Json
+from workers.providers.http.framing import DONE, Json
 from workers.providers.presets import matches
 from workers.providers.protocols.base import HttpBrain
 from workers.providers.protocols.history import base64, data_url, messages_of
-from workers.providers.protocols.reader import Reader
-
-FAILED = {
-    "content_filter": Cause.SAFETY,
-    "sensitive": Cause.SAFETY,
-    "model_context_window_exceeded": Cause.OVERFLOW,
-    "network_error": Cause.BUSY,
-    "error": Cause.BUSY,
-}
+from workers.providers.protocols.reader import Pieces, Reader
 
 
 class ChatCompletionsReader(Reader):
-    def read(self, event: Json) -> Iterator[Text | Reasoning]:
-        if error := event.get("error"):
-            raise Failure.in_stream(error)
+    reply_fields = ("choices",)
+
+    def read(self, event: Json) -> Pieces:
         choice = (event.get("choices") or [{}])[0]
+        if error := event.get("error") or choice.get("error"):
+            raise Failure.in_stream(error)
+        if "error" in (event.get("object"), event.get("type")):
+            raise Failure.in_stream(event)
         if delta := choice.get("delta"):
-            if reasoning := delta.get("reasoning_content") or delta.get("reasoning"):
-                yield self.reasoning(reasoning)
-            if text := delta.get("content"):
-                yield self.text(text)
-            if delta.get("refusal"):
-                raise Failure(Cause.SAFETY)
-        if usage := event.get("usage") or choice.get("usage"):
-            self.input_tokens, self.output_tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
-        if reason := choice.get("finish_reason"):
-            if reason in FAILED:
-                raise Failure(FAILED[reason])
-            self.ended, self.truncated, self.model = True, reason == "length", event.get("model")
+            yield from self._say(delta)
+        elif "delta" not in choice and choice.get("finish_reason") and not self.has_text:
+            yield from self._say(choice.get("message") or {})  # a whole reply, sent as one event
+        if usage := event.get("usage") or choice.get("usage") or (event.get("x_groq") or {}).get("usage"):
+            self._count(usage)
+        self.model = event.get("model") or self.model
+        self.ended |= self.stops_for(choice.get("finish_reason")) or event is DONE
+
+    def read_whole(self, reply: Json) -> Pieces:
+        choice = (reply["choices"] or [{}])[0]
+        yield from self.read(reply | {"choices": [{"delta": choice.get("message")} | choice]})
+        self.ended |= "message" in choice
+
+    def _say(self, delta: Json) -> Pieces:
+        if reasoning := delta.get("reasoning_content") or delta.get("reasoning"):
+            yield self.reasoning(_words(reasoning))
+        content = delta.get("content") or ()
+        for part in [content] if isinstance(content, str | dict) else content:
+            match "text" if isinstance(part, str) else part.get("type", "text"):
+                case "text" | "output_text":
+                    yield from self.text(_words(part))
+                case "thinking" | "reasoning":
+                    yield self.reasoning(_words(part))
+                case "refusal":
+                    raise Failure(Cause.SAFETY)
+        if delta.get("refusal"):
+            raise Failure(Cause.SAFETY)
+
+    def _count(self, usage: Json) -> None:
+        self.input_tokens, self.output_tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
+        counts = usage | (usage.get("prompt_tokens_details") or {})
+        self.cached_tokens = counts.get("cached_tokens", counts.get("prompt_cache_hit_tokens"))
+        self.note_cost(usage)
+
+
+def _words(part: Any) -> str:
+    """The text in a part, which may hold a list of further parts."""
+    if isinstance(part, str):
+        return part
+    if isinstance(part, list):
+        return "".join(map(_words, part))
+    return _words(next(filter(None, map(part.get, ("text", "thinking", "reasoning", "summary"))), ""))
 
 
 class ChatCompletionsBrain(HttpBrain):
@@ -63,7 +89,7 @@ class ChatCompletionsBrain(HttpBrain):
 
     async def probe(self, model: str) -> None:
         if not await self.is_listed(self.model_list, model):
-            await self.send_short_request(model, **{self.dialect.output_cap: 16})
+            await self.send_short_request(model)
 
     def _message(self, message: Message) -> Json:
         if not message.attachments:

@@ -1,40 +1,40 @@
 """The gemini protocol."""
 
-from collections.abc import Iterator
 from urllib.parse import quote
 
-from schemas.brains import Message, Prompt, Reasoning, Text
+from schemas.brains import Message, Prompt
 from workers.providers.http.failures import Cause, Failure
 from workers.providers.http.framing import Json
 from workers.providers.presets import matches
 from workers.providers.protocols.base import HttpBrain
+from workers.providers.protocols.endings import DECLINED
 from workers.providers.protocols.history import base64, messages_of
-from workers.providers.protocols.reader import Reader, total
+from workers.providers.protocols.reader import Pieces, Reader, total
 
-BLOCKED = {"SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE", "ESCALATION", "IMAGE_SAFETY"}
-FAILED = {"MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "MISSING_THOUGHT_SIGNATURE", "OTHER"}
 THINKING_BUDGETS = {"low": 1_024, "medium": 8_192, "high": 24_576}  # 2.5 has no levels
 
 
 class GeminiReader(Reader):
-    def read(self, event: Json) -> Iterator[Text | Reasoning]:
+    reply_fields = ("candidates", "promptFeedback")
+
+    def read(self, event: Json) -> Pieces:
         if error := event.get("error"):
             raise Failure.in_stream(error)
+        if (event.get("promptFeedback") or {}).get("blockReason"):
+            raise Failure(Cause.SAFETY)
         candidate = (event.get("candidates") or [{}])[0]
         reason = candidate.get("finishReason")
-        if reason in BLOCKED or (event.get("promptFeedback") or {}).get("blockReason"):
+        if str(reason).lower() in DECLINED:  # before its text can be shown
             raise Failure(Cause.SAFETY)
-        if reason in FAILED:
-            raise Failure(Cause.BUSY)
         for part in (candidate.get("content") or {}).get("parts") or ():
             if text := part.get("text"):
-                yield self.reasoning(text) if part.get("thought") else self.text(text)
+                yield from [self.reasoning(text)] if part.get("thought") else self.text(text)
         if usage := event.get("usageMetadata"):
             self.input_tokens = usage.get("promptTokenCount")
             self.output_tokens = total(usage, "candidatesTokenCount", "thoughtsTokenCount")
+            self.cached_tokens = usage.get("cachedContentTokenCount")
         self.model = event.get("modelVersion", self.model)
-        if reason:
-            self.ended, self.truncated = True, reason in ("MAX_TOKENS", "CONTINUATION")
+        self.ended |= self.stops_for(reason)
 
 
 class GeminiBrain(HttpBrain):
@@ -61,7 +61,7 @@ class GeminiBrain(HttpBrain):
         return f"{_path(model)}:streamGenerateContent?alt=sse", body
 
     async def probe(self, model: str) -> None:
-        await self.endpoint.fetch(_path(model))
+        await self.look_up(_path(model))
 
 
 def _path(model: str) -> str:

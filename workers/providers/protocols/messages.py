@@ -1,55 +1,70 @@
 """The messages protocol: Claude."""
 
-from collections.abc import Iterator
+from typing import Any
 
-from schemas.brains import Attachment, Message, Prompt, Reasoning, Text
-from workers.providers.http.failures import Cause, Failure
+from schemas.brains import Attachment, Message, Prompt
+from workers.providers.http.failures import Failure
 from workers.providers.http.framing import Json
 from workers.providers.presets import PDF
 from workers.providers.protocols.base import HttpBrain
 from workers.providers.protocols.history import base64, messages_of
-from workers.providers.protocols.reader import Reader, total
+from workers.providers.protocols.reader import Pieces, Reader, total
 
 VERSION = "2026-10-21"
-FAILED = {"refusal": Cause.SAFETY, "model_context_window_exceeded": Cause.OVERFLOW}
+CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
 class MessagesReader(Reader):
-    def __init__(self) -> None:
-        super().__init__()
+    reply_fields = ("content",)
+
+    def __init__(self, cap: Any) -> None:
+        super().__init__(cap)
         self._usage: Json = {}
 
-    def read(self, event: Json) -> Iterator[Text | Reasoning]:
+    def read(self, event: Json) -> Pieces:
         match event.get("type"):
             case "content_block_delta":
-                if text := event["delta"].get("text"):
-                    yield self.text(text)
-                elif reasoning := event["delta"].get("thinking"):
-                    yield self.reasoning(reasoning)
+                yield from self._say(event["delta"])
+            case "content_block_start":
+                yield from self._say(event.get("content_block") or {})
             case "message_start":
                 message = event.get("message") or {}
                 self.model = message.get("model")
                 self._count(message.get("usage") or {})
             case "message_delta":
-                reason = event["delta"].get("stop_reason")
-                if reason in FAILED:
-                    raise Failure(FAILED[reason])
-                self.truncated |= reason in ("max_tokens", "pause_turn")
+                self.stops_for(event["delta"].get("stop_reason"))
                 self._count(event.get("usage") or {})
             case "message_stop":
                 self.ended = True
-            case "error":
-                raise Failure.in_stream(event.get("error"))
+            case "error" | None if event.get("type") or event.get("error"):
+                raise Failure.in_stream(event.get("error") or event)
+
+    def read_whole(self, reply: Json) -> Pieces:
+        content = reply["content"] or ()
+        for block in [{"text": content}] if isinstance(content, str) else content:
+            yield from self._say(block)
+        self.stops_for(reply.get("stop_reason"))
+        self._count(reply.get("usage") or {})
+        self.ended, self.model = True, reply.get("model")
+
+    def _say(self, block: Json) -> Pieces:
+        if text := block.get("text"):
+            yield from self.text(text)
+        elif reasoning := block.get("thinking"):
+            yield self.reasoning(reasoning)
 
     def _count(self, usage: Json) -> None:
         """Counts are cumulative, and a later event may leave some out."""
         self._usage |= {name: usage[name] for name in (*INPUT_COUNTS, "output_tokens") if usage.get(name) is not None}
         self.input_tokens, self.output_tokens = total(self._usage, *INPUT_COUNTS), self._usage.get("output_tokens")
+        self.cached_tokens = self._usage.get("cache_read_input_tokens")
+        self.note_cost(usage)
 
 
 class MessagesBrain(HttpBrain):
     reader = MessagesReader
+    known_route = "/v1/models"
     model_list = "/v1/models?limit=1000"
 
     def base_url(self) -> str:
@@ -72,12 +87,24 @@ class MessagesBrain(HttpBrain):
             if prompt.reasoning_effort != "none":  # several models reject `disabled`
                 body["thinking"] = {"type": "adaptive", "display": "summarized"}
         if self.dialect.caches and not prompt.private:
-            body["cache_control"] = {"type": "ephemeral"}
+            _mark_for_caching(body)
         return "/v1/messages", body
 
     async def probe(self, model: str) -> None:
         if not await self.is_listed(self.model_list, model):
-            await self.send_short_request(model, max_tokens=16)
+            await self.send_short_request(model)
+
+
+def _mark_for_caching(body: Json) -> None:
+    """Marks what the next prompt will begin with. The last message is not part of it: its clock line is not stored."""
+    if "system" in body:
+        body["system"] = [{"type": "text", "text": body["system"]} | CACHE_MARK]
+    replies = [message for message in body["messages"] if message["role"] == "assistant"]
+    for reply in replies:  # only a block takes a mark, and a reply keeps its shape when the mark moves on
+        if isinstance(reply["content"], str):
+            reply["content"] = [{"type": "text", "text": reply["content"]}]
+    if replies:
+        replies[-1]["content"][-1] |= CACHE_MARK
 
 
 def _message(message: Message) -> Json:

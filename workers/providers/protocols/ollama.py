@@ -1,32 +1,34 @@
 """The ollama protocol."""
 
-from collections.abc import Iterator
-
-from schemas.brains import Message, Prompt, Reasoning, Text, UnsupportedAttachmentError
+from schemas.brains import Message, Prompt, UnsupportedAttachmentError
 from workers.providers.http.failures import Failure
 from workers.providers.http.framing import Json, JsonLines
 from workers.providers.protocols.base import HttpBrain
 from workers.providers.protocols.history import base64, messages_of, remembers_attachments, with_notes_for_attachments
-from workers.providers.protocols.reader import Reader
+from workers.providers.protocols.reader import Pieces, Reader
 
 
 class OllamaReader(Reader):
-    def read(self, event: Json) -> Iterator[Text | Reasoning]:
+    reply_fields = ("done",)
+
+    def read(self, event: Json) -> Pieces:
         if error := event.get("error"):
             raise Failure.in_stream(error)
         message = event.get("message") or {}
         if reasoning := message.get("thinking"):
             yield self.reasoning(reasoning)
         if text := message.get("content"):
-            yield self.text(text)
+            yield from self.text(text)
         if event.get("done"):
             self.input_tokens, self.output_tokens = event.get("prompt_eval_count"), event.get("eval_count")
-            self.ended, self.truncated, self.model = True, event.get("done_reason") == "length", event.get("model")
+            self.stops_for(event.get("done_reason"))
+            self.ended, self.model = True, event.get("model")
 
 
 class OllamaBrain(HttpBrain):
     reader = OllamaReader
     framing = JsonLines
+    known_route = "/api/tags"
 
     def request(self, prompt: Prompt, model: str) -> tuple[str, Json]:
         system = [{"role": "system", "content": prompt.system}] if prompt.system.strip() else []
@@ -55,7 +57,7 @@ class OllamaBrain(HttpBrain):
         return with_notes_for_attachments(prompt)
 
     async def probe(self, model: str) -> None:
-        await self.endpoint.fetch("/api/show", {"model": model})
+        await self.look_up("/api/show", {"model": model})
 
     def how_to_get(self, model: str) -> str:
         return f"Run `ollama pull {model}`."

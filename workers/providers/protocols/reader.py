@@ -1,50 +1,114 @@
 """What is kept while one reply streams in."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
 from schemas.brains import BrainEvent, Finish, Reasoning, Text
 from workers.providers.http.failures import Cause, Failure
-from workers.providers.http.framing import Json
+from workers.providers.http.framing import Json, JsonLines, parse
+from workers.providers.protocols import endings
+from workers.providers.protocols.think_tags import ThinkTags
+
+Pieces = Iterator[Text | Reasoning]
+
+TICKS_PER_DOLLAR = 10**10
 
 
 class Reader(ABC):
     """Turns a protocol's events into a brain's. An event of an unexpected shape may raise whatever it happens to."""
 
-    def __init__(self) -> None:
+    reply_fields: ClassVar[tuple[str, ...]]  # a reply that was not streamed has one of these
+
+    def __init__(self, cap: Any) -> None:
+        self.cap = cap  # the output cap that was sent
         self.ended = False  # the protocol's end marker has come
         self.truncated = False
+        self.has_text = False
         self.input_tokens: Any = None
         self.output_tokens: Any = None
+        self.cached_tokens: Any = None
         self.model: Any = None
+        self._dollars: float | None = None
+        self._has_reason = False
         self._half_pair = ""
+        self._tags = ThinkTags()
 
     @abstractmethod
-    def read(self, event: Json) -> Iterator[Text | Reasoning]:
+    def read(self, event: Json) -> Pieces:
         """Yields the event's pieces, notes what it says of the ending, or raises a `Failure`."""
 
-    def text(self, value: str) -> Text:
-        return Text(self._whole_characters(value))
+    def read_whole(self, reply: Json) -> Pieces:
+        """Reads a reply that came as one object, in place of a stream."""
+        return self.read(reply)
+
+    def text(self, value: str) -> Pieces:
+        for piece in self._tags.feed(self._whole_characters(value)):
+            self.has_text |= isinstance(piece, Text)
+            yield piece
 
     def reasoning(self, value: str) -> Reasoning:
         return Reasoning(self._whole_characters(value))
 
-    def read_last(self, events: Iterator[Json]) -> Iterator[BrainEvent]:
+    def stops_for(self, reason: str | None) -> bool:
+        """Notes why the model stopped, if it has. A reason that is not known to leave the reply whole is a failure."""
+        word = (reason or "").lower().replace("-", "_")
+        if word in endings.NOT_YET:
+            return False
+        if word in endings.WINDOW_FULL and not self.has_text:
+            raise Failure(Cause.OVERFLOW)
+        if word in endings.TRUNCATED or word in endings.WINDOW_FULL:
+            self.truncated = True
+        elif word not in endings.WHOLE:
+            raise Failure(endings.FAILED.get(word, Cause.CUT if self.has_text else Cause.BUSY))
+        self._has_reason = True
+        return True
+
+    def note_cost(self, usage: Json) -> None:
+        cost = usage.get("cost", usage.get("estimated_cost"))
+        if isinstance(cost, dict):
+            cost = cost.get("total_cost")
+        if type(ticks := usage.get("cost_in_usd_ticks")) is int:
+            cost = ticks / TICKS_PER_DOLLAR
+        if type(cost) in (int, float) and 0 <= cost < 2**31:
+            self._dollars = float(cost)
+
+    def read_last(self, framing: JsonLines) -> Iterator[BrainEvent]:
         """Reads what was left when the body ended, then finishes. Without the end marker, the reply was cut."""
         with suppress(ValueError):  # half an event
-            for event in events:
+            for event in framing.flush():
                 yield from self.read(event)
+            if framing.bare and not framing.is_stream:
+                yield from self._read_unstreamed(framing.bare.strip())
+            elif framing.bare.startswith(b"{") and (error := parse(framing.bare).get("error")):
+                raise Failure.in_stream(error)
         if not self.ended:
             raise Failure(Cause.CUT)
+        yield from self._tags.flush()
         model = self.model if isinstance(self.model, str) and self.model.isprintable() else ""
+        output_tokens = _count(self.output_tokens)
+        met_cap = output_tokens is not None and output_tokens == self.cap
         yield Finish(
-            truncated=self.truncated,
+            truncated=self.truncated or (met_cap and not self._has_reason),
             input_tokens=_count(self.input_tokens),
-            output_tokens=_count(self.output_tokens),
+            output_tokens=output_tokens,
             model=model[:200] or None,
+            cached_tokens=_count(self.cached_tokens),
+            dollars=self._dollars,
         )
+
+    def _read_unstreamed(self, body: bytearray) -> Pieces:
+        if body.startswith(b"<"):  # a web page
+            raise Failure(Cause.ADDRESS)
+        if not body.startswith((b"{", b"[")):
+            raise Failure.in_place_of_reply({"error": body.decode(errors="replace")})
+        value = json.loads(body.decode())
+        for reply in value if isinstance(value, list) else [value]:  # Gemini's events can come as one array
+            if reply.get("error") or not (self.has_text or any(field in reply for field in self.reply_fields)):
+                raise Failure.in_place_of_reply(reply)
+            yield from self.read_whole(reply)
 
     def _whole_characters(self, value: str) -> str:
         """JSON may split an emoji's surrogate pair between events. Pairs are rejoined, and lone halves replaced."""

@@ -1,41 +1,66 @@
 """The responses protocol: Codex and Grok."""
 
-from collections.abc import Iterator
-
-from schemas.brains import Attachment, Message, Prompt, Reasoning, Text
+from schemas.brains import Attachment, Message, Prompt
 from workers.providers.http.failures import Cause, Failure
 from workers.providers.http.framing import Json
 from workers.providers.presets import PDF, matches
 from workers.providers.protocols.base import HttpBrain
 from workers.providers.protocols.history import data_url, messages_of
-from workers.providers.protocols.reader import Reader
+from workers.providers.protocols.reader import Pieces, Reader
 
 
 class ResponsesReader(Reader):
-    def read(self, event: Json) -> Iterator[Text | Reasoning]:
+    reply_fields = ("output",)
+    _has_deltas = False
+
+    def read(self, event: Json) -> Pieces:
         match event.get("type"):
             case "response.output_text.delta" if event["delta"]:
-                yield self.text(event["delta"])
+                self._has_deltas = True
+                yield from self.text(event["delta"])
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" if event["delta"]:
                 yield self.reasoning(event["delta"])
             case "response.refusal.delta":
                 raise Failure(Cause.SAFETY)
             case "response.completed" | "response.incomplete" | "response.done" | "response.failed" as kind:
                 response = event.get("response") or {}
+                if not self._has_deltas:
+                    yield from self._answer(response)
                 self._end(response, {kind.removeprefix("response."), response.get("status")})
             case "error" | None if event.get("type") or event.get("error"):
                 raise Failure.in_stream(event.get("error") or event)  # nested in practice, flat in the schema
 
+    def read_whole(self, reply: Json) -> Pieces:
+        for part in _parts(reply, "reasoning"):
+            if text := part.get("text"):
+                yield self.reasoning(text)
+        yield from self._answer(reply)
+        self._end(reply, {reply.get("status")})
+
+    def _answer(self, response: Json) -> Pieces:
+        for part in _parts(response, "message"):
+            if part.get("refusal"):
+                raise Failure(Cause.SAFETY)
+            yield from self.text(part.get("text") or "")
+
     def _end(self, response: Json, states: set[str | None]) -> None:
-        if "failed" in states:
+        if "failed" in states or response.get("error"):
             raise Failure.in_stream(response.get("error"))
-        if (response.get("incomplete_details") or {}).get("reason") == "content_filter":
-            raise Failure(Cause.SAFETY)
+        reason = (response.get("incomplete_details") or {}).get("reason")
+        for word in reason, *(states - {"completed", "incomplete", "done"}):
+            self.stops_for(word)
         usage = response.get("usage") or {}
         self.input_tokens, self.output_tokens = usage.get("input_tokens"), usage.get("output_tokens")
-        # Ollama calls a reply complete even when the cap cut it.
-        at_cap = self.output_tokens is not None and self.output_tokens == response.get("max_output_tokens")
-        self.ended, self.truncated, self.model = True, at_cap or "incomplete" in states, response.get("model")
+        self.cached_tokens = (usage.get("input_tokens_details") or {}).get("cached_tokens")
+        self.note_cost(usage)
+        self.cap = response.get("max_output_tokens") or self.cap  # Ollama calls a reply complete though the cap cut it
+        self.truncated |= "incomplete" in states
+        self.ended, self.model = True, response.get("model")
+
+
+def _parts(response: Json, kind: str) -> list[Json]:
+    items = [item for item in response.get("output") or () if item.get("type") == kind]
+    return [part for item in items for part in item.get("content") or item.get("summary") or ()]
 
 
 class ResponsesBrain(HttpBrain):
@@ -68,7 +93,7 @@ class ResponsesBrain(HttpBrain):
 
     async def probe(self, model: str) -> None:
         if not await self.is_listed(self.model_list, model):
-            await self.send_short_request(model, max_output_tokens=16)
+            await self.send_short_request(model)
 
 
 def _item(message: Message) -> Json:
