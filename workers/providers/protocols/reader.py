@@ -72,7 +72,7 @@ class Reader(ABC):
             cost = cost.get("total_cost")
         if type(ticks := usage.get("cost_in_usd_ticks")) is int:
             cost = ticks / TICKS_PER_DOLLAR
-        if type(cost) in (int, float) and 0 <= cost < 2**31:
+        if isinstance(cost, int | float) and 0 <= cost < 2**31:
             self._dollars = float(cost)
 
     def read_last(self, framing: JsonLines) -> Iterator[BrainEvent]:
