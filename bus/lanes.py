@@ -124,6 +124,7 @@ class Commit(Call[Outcome]):
     output_tokens: int | None
     session: BrainSession | None
     trimmed: bool = False
+    asked_model: str | None = None
 
 
 @dataclass
@@ -187,6 +188,7 @@ class Lanes:
             output_tokens=usage.output_tokens if usage else None,
             session=exchange.session,
             trimmed=exchange.trimmed,
+            asked_model=turn.asked_model,
         )
         return await self._link.run(call)
 

@@ -9,6 +9,7 @@ from bus.redis.calls import Call
 from bus.redis.link import Link, parse_record
 
 Role = Literal["admission", "brain", "jobs"]
+Witness = Literal["turn", "refusal", "check"]  # of a fault; it takes several refusals in a row to make one
 LuaTable = BeforeValidator(lambda table: table or {})  # fakeredis writes an empty one as []
 
 
@@ -33,9 +34,20 @@ class Cooldown(BaseModel):
     ends_at: int
 
 
+class Fault(BaseModel):
+    """Why a brain is flagged."""
+
+    code: str
+    reason: str
+    since: int
+    at: int  # its latest failure
+    checkable: bool = False  # a check that costs nothing has seen it too, and so can see it end
+
+
 class BrainCard(BaseModel):
     seen_at: int
     cooldown: Cooldown | None = None
+    fault: Fault | None = None
 
 
 class RosterSnapshot(BaseModel):
@@ -70,6 +82,20 @@ class Heartbeat(Call[Swept]):
     leaving: bool
 
 
+@dataclass
+class Flag(Call[None]):
+    brain: str
+    code: str
+    reason: str
+    witness: Witness
+
+
+@dataclass
+class Unflag(Call[None]):
+    brain: str
+    at: int
+
+
 class Roster:
     def __init__(self, link: Link) -> None:
         self._link = link
@@ -89,6 +115,12 @@ class Roster:
         """Signs the workers in, and fires the timers that are due."""
         brains = {name: Served(self.fallback_of(name)) for worker in workers.values() for name in worker.brains}
         return await self._link.run(Heartbeat(workers, brains, leaving))
+
+    async def flag(self, brain: str, code: str, reason: str, witness: Witness) -> None:
+        await self._link.run(Flag(brain, code, reason, witness))
+
+    async def unflag(self, brain: str, fault: Fault) -> None:
+        await self._link.run(Unflag(brain, fault.at))
 
     def fallback_of(self, brain: str) -> str | None:
         """In the form that scripts take."""

@@ -97,6 +97,20 @@ tests:
           - exp_labels: { job: chiefbus, brain: codex, severity: warning }
             exp_annotations: { summary: "codex keeps failing. Run: chiefbus doctor" }
 
+  - name: a fault that lasts, though no turn is sent, but not one that passes
+    interval: 1m
+    input_series:
+      - { series: 'chiefbus_brain_failing{job="chiefbus", brain="claude"}', values: 1x10 0x5 }
+      - { series: 'chiefbus_brain_failing{job="chiefbus", brain="kimi"}', values: 1x2 0x13 }
+    alert_rule_test:
+      - { alertname: ChiefbusBrainFault, eval_time: 4m }
+      - alertname: ChiefbusBrainFault
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { job: chiefbus, brain: claude, severity: warning }
+            exp_annotations: { summary: "claude failed, and has not recovered. Run: chiefbus status" }
+      - { alertname: ChiefbusBrainFault, eval_time: 12m }
+
   - name: replies that keep starting late, but not a single one
     interval: 1m
     input_series:

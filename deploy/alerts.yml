@@ -54,6 +54,13 @@ groups:
         annotations:
           summary: "{{ $labels.brain }} keeps failing. Run: chiefbus doctor"
 
+      - alert: ChiefbusBrainFault
+        expr: max by (job, brain) (chiefbus_brain_failing) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.brain }} failed, and has not recovered. Run: chiefbus status"
+
       - alert: ChiefbusSlowFirstText
         expr: |
           histogram_quantile(0.5, max by (job, brain, le) (rate(chiefbus_first_text_seconds_bucket[15m]))) > 60

@@ -117,7 +117,7 @@ class Brain(ABC):
         return False
 
     async def check(self) -> None:  # noqa: B027
-        """Raises a `BrainError` if the key, URL or model is wrong. `chiefbus doctor` calls it."""
+        """Raises a `BrainError` if the key, URL or model is wrong. Workers and `chiefbus doctor` call it."""
 
     async def close(self) -> None:  # noqa: B027
         """Called once, when the worker stops."""

@@ -33,11 +33,21 @@ class CooldownView(BaseModel):
     ends_at: datetime
 
 
+class FaultView(BaseModel):
+    """It lasts until the brain answers or passes a check."""
+
+    code: str = Field(description="What a turn that met it would fail with.")
+    reason: str
+    fix: str
+    since: datetime
+
+
 class BrainView(BaseModel):
     name: str
     default: bool
-    health: Literal["ready", "cooling", "no_worker", "unused"] = Field(
-        description="`unused`: it has no worker, and neither the settings nor a waiting turn asks for one."
+    health: Literal["ready", "cooling", "failing", "no_worker", "unused"] = Field(
+        description="`failing`: it has a `fault`, and is not cooling down. "
+        "`unused`: it has no worker, and neither the settings nor a waiting turn asks for one."
     )
     workers: int
     running: int = Field(description="As of its workers' last heartbeats.")
@@ -45,6 +55,9 @@ class BrainView(BaseModel):
     queue: Queue
     cooldown: CooldownView | None
     advice: str | None = Field(description="How to give it a worker, if it has none.")
+    fault: FaultView | None = None
+    context_advice: str | None = Field(None, description="What to set, if its server takes less than `context_tokens`.")
+    last_served: datetime | None = Field(None, description="When it last had a worker, if it has none and had one.")
 
 
 class WorkerView(BaseModel):
@@ -82,6 +95,7 @@ class Status(BaseModel):
     dead_letters: int
     totals: Totals
     disk: Disk | None = Field(None, description="Null with a `redis_url`, and in memory.")
+    in_memory: bool = Field(False, description="`chiefbus up` found no Redis server, so nothing is saved.")
 
     def missing_roles(self) -> list[str]:
         """Besides the brains', the workers that are needed and not running."""

@@ -42,7 +42,7 @@ return each_leased(function(turn, call)
   if call.input_tokens then count("tokens", "input", turn.brain, call.input_tokens) end
   if call.output_tokens then count("tokens", "output", turn.brain, call.output_tokens) end
   if call.trimmed then count("trimmed", "prompts", turn.brain) end
-  if call.state == "done" then note_answer(turn.brain) end
+  if call.state == "done" then note_answer(turn.brain, call.asked_model) end
   finish(turn, call.state, { row = reply, number = reply_number, line = call.line })
   return call.state
 end)

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from chiefbus.cli.common import duration, printable
 from chiefbus.operations.status import disk_trouble, how_to_start
+from chiefbus.runtime.stores import INSTALL_REDIS
 from schemas.jobs import JobStatus
 from schemas.status import BrainView, Queue, Status
 
@@ -23,7 +24,7 @@ NEVER_WRAPS = 10_000
 COMMAND = re.compile(r"`[^`]+`")
 GLUE = "\ue000"  # stands for a space during layout, which would break a line even at a no-break space
 LEVEL_STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "fault": "bold red"}
-HEALTH_STYLES = {"ready": "green", "cooling": "yellow", "no_worker": "bold red"}
+HEALTH_STYLES = {"ready": "green", "cooling": "yellow", "failing": "bold red", "no_worker": "bold red"}
 
 Cell = Text | str | int
 
@@ -111,6 +112,8 @@ def _waiting(queue: Queue) -> Iterable[Cell]:
 
 
 def _troubles(status: Status, brains: Iterable[BrainView]) -> Iterator[Sequence[Cell]]:
+    if status.in_memory:
+        yield words("data", "yellow"), f"Nothing is saved: `chiefbus up` runs in memory. {INSTALL_REDIS}"
     if (disk := status.disk) and disk.state != "ok":
         style = LEVEL_STYLES["fault" if disk.state == "full" else "warning"]
         yield words("disk", style), f"{disk_trouble(disk)} Free some space on it."
@@ -124,11 +127,14 @@ def _troubles(status: Status, brains: Iterable[BrainView]) -> Iterator[Sequence[
             yield name, f"{stuck.detail} {stuck.fix}"
         elif brain.advice:
             yield name, brain.advice
-        elif cooldown := brain.cooldown:
-            yield (
-                name,
-                f"Cooling down for {duration((cooldown.ends_at - status.now).total_seconds())}: {cooldown.reason}",
-            )
+        elif (cooldown := brain.cooldown) and not brain.fault:
+            left = duration((cooldown.ends_at - status.now).total_seconds())
+            yield name, f"Cooling down for {left}: {cooldown.reason}"
+        if fault := brain.fault:
+            lasted = duration((status.now - fault.since).total_seconds())
+            yield words(brain.name, LEVEL_STYLES["fault"]), f"Failing for {lasted}: {fault.reason} {fault.fix}"
+        if brain.context_advice:
+            yield name, brain.context_advice
 
 
 def _job_row(job: JobStatus, now: datetime) -> Sequence[Cell]:

@@ -43,7 +43,7 @@ Series = Mapping[tuple[str, ...], float]
 
 async def scrape(bus: Bus) -> bytes:
     reading = await Stats(bus.link).read(catalog.known(bus.settings))
-    return generate_latest(_Scrape(reading, await bus.roster.read(), await list_jobs(bus)))
+    return generate_latest(_Scrape(reading, await bus.roster.read(), await list_jobs(bus), bus.settings.named_brains()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +51,7 @@ class _Scrape:
     reading: Reading
     roster: RosterSnapshot
     jobs: list[JobStatus]
+    named_brains: set[str]
 
     def collect(self) -> Iterable[Metric]:
         return [*self._queues(), *self._totals(), self._first_text(), *self._workers(), *self._jobs()]
@@ -114,6 +115,20 @@ class _Scrape:
             "1 while a brain cools down after a failure.",
             ("brain",),
             {(name,): name in cooling for name in brains},
+        )
+        in_use = {name for name in brains if name in self.named_brains or roster.serving(name)}
+        faults = {name: card.fault.code for name, card in roster.brains.items() if card.fault and name in in_use}
+        yield _family(
+            "brain_failing",
+            "1 from a brain's failure until it answers or passes a check.",
+            ("brain",),
+            {(name,): name in faults for name in brains},
+        )
+        yield _family(
+            "brain_fault",
+            "1 for the cause of each failing brain.",
+            ("brain", "code"),
+            dict.fromkeys(faults.items(), 1),
         )
 
     def _jobs(self) -> Iterator[Metric]:

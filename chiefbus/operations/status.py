@@ -7,13 +7,14 @@ from datetime import UTC, datetime
 
 from bus.bus import Bus
 from bus.errors import DataError
-from bus.roster import RosterSnapshot
+from bus.roster import RosterSnapshot, Slots
 from bus.stats import Backlog, Reading, Stats
+from chiefbus.runtime.data_folder import DataFolder
 from chiefbus.runtime.disk import embedded_disk
 from schemas.jobs import JobStatus
 from schemas.records import DeadLetter, TurnRecord
 from schemas.settings import MIB, Settings
-from schemas.status import OUTCOMES, BrainView, CooldownView, Disk, Queue, Status, Stuck, Totals, WorkerView
+from schemas.status import OUTCOMES, BrainView, CooldownView, Disk, FaultView, Queue, Status, Stuck, Totals, WorkerView
 from schemas.visibility import Viewer
 from workers.jobs.control import explain_failure, list_jobs
 from workers.providers import catalog
@@ -25,6 +26,21 @@ def moment(millis: int) -> datetime:
 
 def how_to_start(role: str) -> str:
     return f"Run `chiefbus worker {role}`, or restart `chiefbus up`."
+
+
+def _how_to_mend(code: str, brain: str) -> str:
+    then = "The next turn that it answers clears this."
+    if code == "brain_misconfigured":
+        return "To test a change, run `chiefbus doctor` where its worker runs."
+    if code == "quota_exhausted":
+        return f"See to the account at its provider. {then}"
+    if code == "brain_timeout":
+        return f"See to its server, or raise timeout_seconds under [brains.{brain}]. {then}"
+    return f"Read its worker's log, and run `chiefbus doctor` there. {then}"
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "!", "?")) else f"{text}."
 
 
 def disk_trouble(disk: Disk) -> str:
@@ -63,6 +79,7 @@ async def read_status(bus: Bus, viewer: Viewer) -> Status:
             tokens={"input": 0, "output": 0} | reading.counts("tokens"),
         ),
         disk=embedded_disk(settings),
+        in_memory=_is_in_memory(settings),
     )
 
 
@@ -71,6 +88,11 @@ async def seen_letters(bus: Bus, viewer: Viewer, among: Sequence[DeadLetter] | N
     letters = await bus.dead.latest() if among is None else among
     seen = await _seen(bus, viewer, {letter.conversation_id for letter in letters if letter.conversation_id})
     return [letter for letter in letters if letter.conversation_id is None or letter.conversation_id in seen]
+
+
+def _is_in_memory(settings: Settings) -> bool:
+    running = None if settings.redis_url else DataFolder(settings.data_dir).running()
+    return bool(running and running.in_memory)
 
 
 async def _jobs(bus: Bus, viewer: Viewer) -> list[JobStatus]:
@@ -93,6 +115,15 @@ async def _seen(bus: Bus, viewer: Viewer, ids: set[str]) -> set[str]:
 
 def _queue(backlog: Backlog, stuck: Stuck | None) -> Queue:
     return Queue(depth=backlog.depth, oldest_wait_seconds=round(backlog.oldest_wait_seconds, 3), stuck=stuck)
+
+
+def _context_advice(brain: str, slots: list[Slots]) -> str | None:
+    if not (tokens := min((each.context_tokens for each in slots if each.context_tokens), default=None)):
+        return None
+    return (
+        "Its server takes less than the settings say. "
+        f"Set `context_tokens = {tokens}` under [brains.{brain}], or give the server a larger context."
+    )
 
 
 def _workers(roster: RosterSnapshot) -> list[WorkerView]:
@@ -119,31 +150,55 @@ class _Scene:
         slots = [worker.brains[name] for worker in self.roster.serving(name)]
         cooldown, backlog = self._cooldown(name), self.reading.brains[name]
         idle = "no_worker" if backlog.depth or name in self.settings.named_brains() else "unused"
+        card = self.roster.brains.get(name)
+        fault = self._fault(name) if slots or idle != "unused" else None
         return BrainView(
             name=name,
             default=name == self.settings.default_brain,
-            health=("cooling" if cooldown else "ready") if slots else idle,
+            health=("cooling" if cooldown else "failing" if fault else "ready") if slots else idle,
             workers=len(slots),
             running=sum(each.running for each in slots),
             concurrency=sum(each.concurrency for each in slots),
             queue=_queue(backlog, self._why_turns_wait(name)),
             cooldown=cooldown,
-            advice=None if slots else catalog.how_to_serve(name, self.settings),
+            advice=None if slots else self._how_to_serve(name),
+            fault=fault,
+            context_advice=_context_advice(name, slots),
+            last_served=moment(card.seen_at) if card and not slots else None,
+        )
+
+    def _how_to_serve(self, name: str) -> str:
+        # Its key or its table may be only where its worker ran.
+        if name in self.roster.brains and name not in catalog.servable(self.settings):
+            return (
+                "Its worker has stopped. Where it ran, with the same settings and environment, "
+                f"run `chiefbus worker brain {name}` or restart `chiefbus up`."
+            )
+        return catalog.how_to_serve(name, self.settings)
+
+    def _fault(self, name: str) -> FaultView | None:
+        if not (fault := card.fault if (card := self.roster.brains.get(name)) else None):
+            return None
+        since = moment(min(fault.since, self.roster.now))
+        return FaultView(
+            code=fault.code, reason=sentence(fault.reason), fix=_how_to_mend(fault.code, name), since=since
         )
 
     def why_inbox_waits(self) -> Stuck | None:
         if self.reading.inbox.depth and not self.roster.in_role("admission"):
             return Stuck(code="no_worker", detail="No admission worker is running.", fix=how_to_start("admission"))
         if self._has_waited(self.reading.inbox):
-            fix = "If it does not drain, read the worker's log, and run another `chiefbus worker admission`."
+            fix = (
+                "If it does not drain, stop the app that floods it, or see whether Redis or the worker's machine "
+                "is overloaded. The admission worker's log names any error."
+            )
             return Stuck(code="busy", detail="Admission is behind.", fix=fix)
         return None
 
     def _why_turns_wait(self, name: str) -> Stuck | None:
         backlog = self.reading.brains[name]
         if backlog.depth and not self.roster.serving(name):
-            fix = catalog.how_to_serve(name, self.settings)
-            return Stuck(code="no_worker", detail=f"No worker serves {name}.", fix=fix)
+            return Stuck(code="no_worker", detail=f"No worker serves {name}.", fix=self._how_to_serve(name))
         if not self._has_waited(backlog):
             return None
         holder = backlog.behind.brain if backlog.behind else name

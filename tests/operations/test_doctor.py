@@ -6,7 +6,9 @@ import re
 import pytest
 from typer.testing import CliRunner
 
+from chiefbus import QuotaError
 from chiefbus.cli import app
+from tests.operations.test_status import failing
 from tests.support.harness import ScriptedBrain
 from tests.support.processes import free_port
 from tests.support.vendors import KEY, Provider
@@ -152,6 +154,21 @@ async def test_missing_workers_and_dead_letters(doctor, start, real_redis):
     ]
     assert "`chiefbus dead list`" in found["warning"]["dead letters"]
     assert "beside its worker" in found["skipped"]["brain claude"]
+
+
+async def test_a_fault_that_only_its_worker_meets_is_found(doctor, start, real_redis):
+    house = await start(serve={"echo": failing(QuotaError("No credit"))})
+    await house.ask()
+    found = await doctor(redis_url=house.settings.redis_url, status=1)
+    assert "It fails in its worker: No credit. See to the account" in found["fault"]["brain echo"]
+    assert "brain echo" not in found["ok"]
+
+
+async def test_a_stopped_worker_that_alone_had_the_key_is_not_told_to_set_it(doctor, start, real_redis):
+    house = await start(serve={"claude": ScriptedBrain()})
+    await house.brain_worker.stop()
+    found = await doctor('default_brain = "claude"', redis_url=house.settings.redis_url, status=1)
+    assert found["fault"]["brain claude"].startswith("No worker serves it. Its worker has stopped.")
 
 
 async def test_each_brains_key_address_and_model_are_tried(doctor, cli, monkeypatch):

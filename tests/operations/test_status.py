@@ -256,7 +256,7 @@ async def test_the_command_shows_the_same_and_keeps_a_brains_words_as_text(start
     lines = [" ".join(line.split()) for line in (await cli.run("status")).stdout.splitlines()]
     assert "inbox ready 0 -" in lines
     assert any(line.startswith("echo (default) cooling 0") for line in lines)
-    assert any(line.endswith("min: [bold]No credit[/x]") for line in lines)
+    assert any(line.startswith("echo Failing for") and "[bold]No credit[/x]. See to" in line for line in lines)
     assert "jobs No worker is running. Run `chiefbus worker jobs`, or restart `chiefbus up`." in lines
     assert "dead letters 1: see `chiefbus dead list`" in lines
 

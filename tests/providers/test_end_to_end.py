@@ -158,7 +158,7 @@ async def test_a_private_turn_whose_brain_fails_goes_to_no_other(privacy, faults
     turns = [await house.ask("A secret", brain="claude", **private) for _ in range(2)]
 
     assert [(turn["state"], turn["brain"]) for turn in turns] == [("failed", "claude")] * 2
-    assert [name for name, provider in providers.items() if provider.connections] == ["claude"]
+    assert [name for name, provider in providers.items() if provider.calls] == ["claude"]
 
 
 async def test_the_example_brain_answers_behind_the_gate(start, monkeypatch):

@@ -99,7 +99,7 @@ class Answer:
     async def _fail(self, error: BrainError) -> Outcome:
         await self._reply.seal()
         turn, lanes, detail = self.turn, self._lanes, str(error)
-        code, _, may_fall_back = consequence_of(error)
+        code, _, _, may_fall_back = consequence_of(error)
         log.warning("brain failed", turn=turn.id, brain=turn.brain, code=code, reason=detail)
         await self._served.health.note_failure(turn, error)
         return await persistently(

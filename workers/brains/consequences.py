@@ -1,5 +1,6 @@
 """What each kind of failure means for the turn and for its brain."""
 
+from enum import Enum, auto
 from typing import NamedTuple
 
 from schemas.brains import (
@@ -35,8 +36,16 @@ class DamagedDataError(BrainError):
     pass
 
 
+class Blame(Enum):
+    BRAIN = auto()  # one such failure flags it
+    EITHER = auto()  # several in a row do
+    TURN = auto()  # the brain refused it on its merits
+    NEITHER = auto()  # the brain was not called
+
+
 class Consequence(NamedTuple):
     code: str
+    blame: Blame = Blame.BRAIN
     cools: bool = False
     may_fall_back: bool = True
 
@@ -49,13 +58,13 @@ _CONSEQUENCES = {  # the first that fits
     SetupError: Consequence("brain_misconfigured", cools=True),
     CallTimeoutError: Consequence("brain_timeout", cools=True),
     BrainBugError: Consequence("brain_failed"),
-    ContextOverflowError: Consequence("context_overflow"),
-    UnsupportedAttachmentError: Consequence("attachment_unsupported"),
-    SafetyError: Consequence("safety_refusal", may_fall_back=False),
-    DamagedDataError: Consequence("internal_error", may_fall_back=False),
-    OutputSpentError: Consequence("brain_rejected"),
-    PermanentError: Consequence("brain_rejected"),
-    BrainError: Consequence("brain_rejected"),
+    ContextOverflowError: Consequence("context_overflow", Blame.TURN),
+    UnsupportedAttachmentError: Consequence("attachment_unsupported", Blame.NEITHER),
+    SafetyError: Consequence("safety_refusal", Blame.TURN, may_fall_back=False),
+    DamagedDataError: Consequence("internal_error", Blame.NEITHER, may_fall_back=False),
+    OutputSpentError: Consequence("brain_rejected", Blame.EITHER),
+    PermanentError: Consequence("brain_rejected", Blame.EITHER),
+    BrainError: Consequence("brain_rejected", Blame.EITHER),
 }
 KINDS = frozenset(_CONSEQUENCES)
 

@@ -17,6 +17,7 @@ from bus.roster import Slots, WorkerCard
 from schemas.brains import Brain, BrainError
 from workers.brains.answer import Answer
 from workers.brains.attachments import Attachments
+from workers.brains.checks import Checks, has_check
 from workers.brains.claim import Queues, after_claim, next_claim
 from workers.brains.containment import contained
 from workers.brains.health import Health
@@ -65,6 +66,9 @@ class BrainWorker(Worker):
             async with asyncio.TaskGroup() as group:
                 group.create_task(until(drained, self._renew_forever()))
                 group.create_task(until(drained, self._forget_deleted_rows()))
+                for name, served in self._served.items():
+                    if has_check(served.brain):
+                        group.create_task(until(stop, Checks(name, served.brain, self._bus, served.health).run()))
                 claimers = [group.create_task(self._claim_until(stop, name)) for name in self._brains]
                 await stop.wait()
                 self._bus.work_bell.ring(EVERYONE)
@@ -102,6 +106,7 @@ class BrainWorker(Worker):
             if wanted.suspect:
                 self._suspect_seat_taken = any(turn.is_suspect for turn in turns)
         for turn in turns:
+            self._served[name].health.note_call(turn)
             answer = Answer(turn, self._served[name])
             self._running[name][asyncio.create_task(self._answer(answer))] = answer
         return claimed

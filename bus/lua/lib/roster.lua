@@ -1,4 +1,4 @@
--- Which brains have workers, and which are cooling down.
+-- Which brains have workers, and which are failing or cooling down.
 
 local roster = once(function()
   local stored = salvage(load_record, key.roster) -- the next heartbeats make up for a damaged one
@@ -24,13 +24,16 @@ local function is_cooling(name)
   return cooldown ~= nil and cooldown.ends_at > now()
 end
 
-local function note_answer(name)
-  if not string.find(redis.call("GET", key.roster) or "", '"cooldown"', 1, true) then return end -- spares parsing it
+local function note_answer(name, model)
+  local stored = redis.call("GET", key.roster) or ""
+  local function holds(field) return string.find(stored, field, 1, true) end
+  if not (holds('"cooldown"') or holds('"fault"') or holds('"refusals"')) then return end -- spares parsing it
   local brain = roster().brains[name]
-  if brain and brain.cooldown then
-    brain.cooldown = nil
-    save_roster()
-  end
+  if not (brain and (brain.cooldown or brain.fault or brain.refusals)) then return end
+  brain.cooldown, brain.refusals = nil, nil
+  -- The fault may lie in the brain's own model, which a turn that names one need not have tried.
+  if not (model and brain.fault and brain.fault.code == "brain_misconfigured") then brain.fault = nil end
+  save_roster()
 end
 
 local function waiting_in_all()

@@ -4,7 +4,12 @@ import { List, byId, h, setText } from "../common/dom.js";
 import { count, duration, number } from "../common/format.js";
 import { secondsUntil, setAdvice, setState } from "./parts.js";
 
-const HEALTH = { ready: ["Ready", "good"], cooling: ["Cooling down", "warn"], no_worker: ["No worker", "bad"] };
+const HEALTH = {
+  ready: ["Ready", "good"],
+  cooling: ["Cooling down", "warn"],
+  failing: ["Failing", "bad"],
+  no_worker: ["No worker", "bad"],
+};
 const SLOW = ["Backed up", "warn"];
 const NO_ADMISSION = "No turn or report is admitted. Run `chiefbus worker admission` or `chiefbus up`.";
 
@@ -32,13 +37,18 @@ function inboxRow({ inbox, workers }) {
   return { key: "inbox", name: "Inbox", health: admits ? "ready" : "no_worker", queue: inbox, running: "", why };
 }
 
+function ailment({ fault, cooldown }, status) {
+  if (fault) return `${fault.reason} ${fault.fix} Failing for ${duration(-secondsUntil(fault.since, status))}.`;
+  if (!cooldown) return "";
+  const left = duration(secondsUntil(cooldown.ends_at, status));
+  return `${cooldown.reason.replace(/\.?$/, ".")} Turns that have a fallback go there for another ${left}.`;
+}
+
 function brainRow(brain, status) {
-  const { name, health, queue, cooldown } = brain;
-  let why = explained(queue.stuck) ?? brain.advice ?? "";
-  if (cooldown) {
-    const reason = cooldown.reason.replace(/\.?$/, ".");
-    why = `${reason} Trying again in ${duration(secondsUntil(cooldown.ends_at, status))}. ${queue.stuck?.fix ?? ""}`;
-  }
+  const { name, health, queue } = brain;
+  // A queue that waits for this brain's own cooldown would give the cause a second time.
+  const stuck = queue.stuck?.code === "cooldown" && brain.cooldown ? queue.stuck.fix : explained(queue.stuck);
+  const why = [ailment(brain, status), stuck ?? brain.advice, brain.context_advice].filter(Boolean).join(" ");
   const running = brain.workers ? `${number(brain.running)} of ${number(brain.concurrency)}` : "–";
   return { key: `brain:${name}`, name, mark: brain.default ? "default" : "", health, queue, running, why };
 }
@@ -60,7 +70,7 @@ function createQueue() {
     setText(running, row.running);
     setAdvice(why, row.why);
     note.hidden = !row.why;
-    note.dataset.tone = tone;
+    note.dataset.tone = tone === "good" ? "warn" : tone;
   }
 
   return { element: h("tbody", {}, figures, note), update };

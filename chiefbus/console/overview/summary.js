@@ -33,17 +33,20 @@ function stoppages({ workers, brains, disk }) {
 }
 
 // These hold no figures, so that a screen reader hears them only when the situation changes.
-function troubles({ inbox, brains, workers, jobs, disk, dead_letters: letters }) {
-  const ofBrain = ({ name, health, queue, default: isDefault }) => {
+function troubles({ inbox, brains, workers, jobs, disk, dead_letters: letters, in_memory: inMemory }) {
+  const ofBrain = ({ name, health, fault, queue, default: isDefault }) => {
+    if (fault && health !== "no_worker") return `${name} is failing`;
     if (health === "cooling") return `${name} is cooling down`;
     if (health === "no_worker") return workers.length && !isDefault && !queue.depth && `No worker serves ${name}`;
     return queue.stuck && `${name} is backed up`;
   };
   const hasJobsWorker = workers.some((worker) => worker.role === "jobs");
   return [
+    inMemory && "Nothing is saved: chiefbus runs in memory until Redis is installed",
     disk?.state === "low" && "The disk is nearly full",
     inbox.stuck?.code === "busy" && "The inbox is backed up",
     ...brains.map(ofBrain),
+    ...brains.map((brain) => brain.context_advice && `${brain.name} needs a smaller context_tokens`),
     workers.length && jobs.length && !hasJobsWorker && "No jobs worker is running",
     ...jobs.map((job) => job.last_outcome?.status === "failed" && `The ${job.name} job failed`),
     letters && "Dead letters to review",
