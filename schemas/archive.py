@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, TypeAdapter, model_validator
 
 from schemas.names import ROOM, ClientId, TurnId
-from schemas.records import Row
+from schemas.records import Encoding, Row
 
 VERSION = 2
 
@@ -91,6 +91,7 @@ class UploadLine(_Line):
     name: str
     media_type: str = Field(pattern=r"^[A-Za-z0-9_.+-]+/[A-Za-z0-9_.+-]+$")  # it is served as a header
     size: int
+    encoding: Encoding | None = None
     data: bytes
 
     @model_validator(mode="after")
@@ -99,9 +100,9 @@ class UploadLine(_Line):
             raise ValueError(f"data holds {len(self.data)} bytes, and size says {self.size}")
         if self.media_type.startswith("text/"):
             try:
-                self.data.decode()
+                self.data.decode(self.encoding or "utf-8")
             except UnicodeDecodeError:
-                raise ValueError("the data of a text upload must be UTF-8") from None
+                raise ValueError("the data of a text upload must be UTF-8, or in the encoding that it names") from None
         return self
 
 

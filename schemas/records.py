@@ -170,12 +170,16 @@ class TurnRecord(BaseModel):
         )
 
 
+Encoding = Literal["utf-8", "utf-16", "utf-32", "windows-1252"]
+
+
 class Upload(BaseModel):
     id: str
     owner: str
     name: str
     media_type: str
     size: int
+    encoding: Encoding | None = None  # of a text file; one that names none is UTF-8
     conversations: dict[str, bool] = {}  # those whose turns attached it, and whether a row there uses it
 
 

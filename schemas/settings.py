@@ -148,6 +148,7 @@ class Job(Table):
 class Limits(Table):
     body_bytes: PositiveInt = 4 * MIB
     upload_bytes: PositiveInt = 20 * MIB
+    image_pixels: PositiveInt = 250_000_000
     reply_bytes: PositiveInt = 8 * MIB
     attachments: PositiveInt = 20
     lane_turns: PositiveInt = 1_000

@@ -4,6 +4,7 @@ import mimetypes
 import re
 from pathlib import PureWindowsPath
 
+from schemas.records import Encoding
 from schemas.refusals import Refusal, RefusedError
 from schemas.requests import first_line
 
@@ -19,11 +20,12 @@ _SIGNATURES = {
     "image/jpeg": re.compile(rb"\xff\xd8\xff"),
     "image/gif": re.compile(rb"GIF8[79]a"),
     "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
-    "image/heic": re.compile(rb"....ftyphei[cx]", re.DOTALL),
-    "image/heif": re.compile(rb"....ftypmif1", re.DOTALL),
+    "image/heic": re.compile(rb"....ftyphe(i[cxms]|v[cx])", re.DOTALL),
+    "image/heif": re.compile(rb"....ftypm(if|sf)1", re.DOTALL),
     "application/pdf": re.compile(rb"%PDF-"),
 }
-_TEXT_BY_ANOTHER_NAME = {"application/json", "application/xml", "application/yaml", "application/toml"}
+_ENCODINGS: dict[str, Encoding] = {"utf_8": "utf-8", "utf_16": "utf-16", "utf_32": "utf-32", "cp1252": "windows-1252"}
+_CONTROLS = re.compile("[\x00-\x06\x0e-\x19]")  # all but white space and what a terminal's output holds
 _TYPE = re.compile(r"[\w.+-]{1,40}/[\w.+-]{1,80}", re.ASCII)
 _UNKNOWN = "application/octet-stream"
 
@@ -33,22 +35,50 @@ def plain_name(filename: str | None) -> str:
     return first_line(PureWindowsPath(filename or "").name, 120) or "file"
 
 
-def media_type_of(data: bytes, declared: str | None, name: str) -> str:
-    if found := next((media_type for media_type, start in _SIGNATURES.items() if start.match(data)), None):
-        return found
-    media_type = (declared or "").partition(";")[0].strip().lower()
-    if media_type == _UNKNOWN or not _TYPE.fullmatch(media_type):
-        media_type = "text/markdown" if name.lower().endswith(".md") else mimetypes.guess_type(name)[0] or _UNKNOWN
-    if media_type in _SIGNATURES:
-        return media_type
-    if not (media_type.startswith("text/") or media_type in _TEXT_BY_ANOTHER_NAME):
-        raise _unsupported(f"{media_type} cannot be attached: send PNG, JPEG, GIF, WebP, HEIC, PDF or text")
+def identify(data: bytes, declared: str | None, name: str, most_pixels: int) -> tuple[str, Encoding | None]:
+    """The media type, and the encoding of a text. It blocks, so call it in a thread."""
+    label = _label(declared, name)
+    found = next((media_type for media_type, start in _SIGNATURES.items() if start.match(data)), None)
+    if found and found.startswith("image/"):
+        _check_pixels(data, found, most_pixels)
+    if found or (label == "application/pdf" and b"%PDF-" in data[:1024]):  # readers allow a PDF a late start
+        return found or label, None
+    if encoding := _encoding_of(data):
+        return label if label.startswith("text/") else "text/plain", encoding
+    detail = (
+        f"This file, labelled {label}, is not PNG, JPEG, GIF, WebP, HEIC, PDF or text. If it is text, save it as UTF-8."
+    )
+    raise RefusedError(Refusal(415, "unsupported_media_type", detail))
+
+
+def _label(declared: str | None, name: str) -> str:
+    label = (declared or "").partition(";")[0].strip().lower()
+    if label != _UNKNOWN and _TYPE.fullmatch(label):
+        return label
+    return "text/markdown" if name.lower().endswith(".md") else mimetypes.guess_type(name)[0] or _UNKNOWN
+
+
+def _check_pixels(data: bytes, media_type: str, most: int) -> None:
+    from workers.brains import pictures
+
     try:
-        data.decode()
-    except UnicodeDecodeError:
-        raise _unsupported(f"This {media_type} file is not UTF-8: save it as UTF-8") from None
-    return media_type if media_type.startswith("text/") else "text/plain"
+        pictures.check_header(data, media_type, most)
+    except pictures.TooManyPixelsError as error:
+        raise RefusedError(Refusal(413, "upload_too_large", f"The image {error}")) from None
+    except pictures.UnreadableError:
+        pass  # a plug-in may still read it, and any other brain's turn says what is wrong
 
 
-def _unsupported(detail: str) -> RefusedError:
-    return RefusedError(Refusal(415, "unsupported_media_type", detail))
+def _encoding_of(data: bytes) -> Encoding | None:
+    """None for a binary file."""
+    from charset_normalizer import from_bytes
+
+    # With a sample of one byte it asks only which encoding decodes the whole. Its guesses by language misread
+    # good UTF-8, such as "20°C ±2", and most Windows-1252.
+    match = from_bytes(data, steps=1, chunk_size=1, cp_isolation=[*_ENCODINGS], preemptive_behaviour=False).best()
+    if match is None:
+        return None
+    # Almost any bytes are valid Windows-1252, so it is held to more than Unicode is.
+    start = str(match)[:8_000]
+    is_binary = _CONTROLS.search(start) if match.encoding == "cp1252" else "\0" in start
+    return None if is_binary else _ENCODINGS[match.encoding]

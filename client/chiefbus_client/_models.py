@@ -121,6 +121,7 @@ class Upload(Model):
     name: str
     media_type: str
     size: int
+    encoding: str | None = None  # what the door took a text file to be in
 
 
 class ConversationDetail(Conversation):

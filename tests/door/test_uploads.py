@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 
 from chiefbus import PermanentError, Text
@@ -18,6 +20,11 @@ async def upload(house, name, data, media_type):
         ("menu", PDF, "application/octet-stream", "application/pdf"),
         ("NOTES.MD", "é".encode(), "application/octet-stream", "text/markdown"),
         ("list.json", b"[]", "Application/JSON; charset=utf-8", "text/plain"),
+        ("scan.pdf", b"\r\n" + PDF, "application/pdf", "application/pdf"),
+        ("list.csv", b"a,b", "application/vnd.ms-excel", "text/plain"),
+        ("a.log", b"started", "application/octet-stream", "text/plain"),
+        ("run.sh", b"#!/bin/sh", "application/x-sh", "text/plain"),
+        ("note.png", b"only words", "image/png", "text/plain"),
     ],
 )
 async def test_images_pdf_and_text_come_back_as_they_went(house, name, data, declared, stored):
@@ -28,14 +35,40 @@ async def test_images_pdf_and_text_come_back_as_they_went(house, name, data, dec
 @pytest.mark.parametrize(
     ("data", "declared", "named"),
     [
-        (b"PK", "application/zip", "application/zip"),
-        (b"<svg/>", "image/svg+xml", "image/svg+xml"),
-        (b"\xe9", "text/plain", "UTF-8"),
+        (b"PK\x03\x04\x14\x00\x00\x00", "application/zip", "application/zip"),
+        (gzip.compress(b"a note", mtime=0), "text/plain", "UTF-8"),
+        (bytes(500), "text/csv", "text/csv"),
+        (b"\xe9\x03\xf1\x12\xa0", "application/octet-stream", "application/octet-stream"),
+        (b"II*\x00\x08\x00\x00\x00", "image/jpeg", "image/jpeg"),
     ],
 )
-async def test_other_types_are_refused_by_name(house, data, declared, named):
+async def test_binary_files_are_refused_whatever_their_label(house, data, declared, named):
     response = await upload(house, "file", data, declared)
     assert (response.status_code, named in response.json()["detail"]) == (415, True)
+
+
+async def test_text_is_prompted_and_served_in_the_encoding_that_the_answer_names(start):
+    brain, menu = ScriptedBrain(), "dish;price\r\nCrème brûlée;3,50 €\r\nDad’s jalapeño;£2\r\n"
+    house = await start(serve={"echo": brain})
+    marked = "\N{BYTE ORDER MARK}" + menu
+    files = [
+        (menu, marked.encode(), "utf-8"),
+        (menu, marked.encode("utf-16-le"), "utf-16"),
+        (menu, marked.encode("utf-16-be"), "utf-16"),
+        (menu, menu.encode("utf-32"), "utf-32"),
+        (menu, menu.encode("cp1252"), "windows-1252"),
+        ("café", b"caf\xe9", "windows-1252"),
+        *(
+            (text, text.encode(), "utf-8")
+            for text in (menu, "20°C ±2", "→ b ✓", "\x1b[31m✗\x1b[0m", "你好", "🎉", '<meta charset="cp1252">é')
+        ),
+    ]
+    for text, data, encoding in files:
+        uploaded = (await upload(house, "f", data, "application/vnd.ms-excel")).json()
+        await house.ask("", attachments=[uploaded["id"]])
+        served = await house.http.get(f"/api/uploads/{uploaded['id']}")
+        assert (uploaded["encoding"], brain.prompts[-1].message) == (encoding, f"[Attached file: f]\n{text}")
+        assert (served.content, served.headers["content-type"]) == (data, f"text/plain; charset={encoding}")
 
 
 @pytest.mark.parametrize(
@@ -53,8 +86,9 @@ async def test_a_malformed_upload_says_what_to_send(house, request_):
     assert (response.status_code, response.json()["errors"][0]["field"]) == (422, "file")
 
 
-async def test_a_browser_never_runs_an_upload_and_its_name_is_only_a_label(house):
-    upload_id = await house.upload('../../up\\évil".html', b"<script>alert(1)</script>", "text/html")
+@pytest.mark.parametrize("label", ["text/html", "image/svg+xml"])
+async def test_a_browser_never_runs_an_upload_and_its_name_is_only_a_label(house, label):
+    upload_id = await house.upload('../../up\\évil".html', b"<script>alert(1)</script>", label)
     headers = (await house.http.get(f"/api/uploads/{upload_id}")).headers
     assert headers["content-type"] == "text/plain; charset=utf-8"
     assert headers["content-disposition"].startswith("attachment; filename*=UTF-8''%C3%A9vil")

@@ -105,6 +105,16 @@ async def test_every_conversation_comes_back_row_for_row_in_the_same_order(pair,
     assert await export(new, file.with_name("again.jsonl")) == await export(old, file)
 
 
+async def test_a_text_upload_keeps_its_encoding(pair, file):
+    old, new = pair
+    menu = await old.upload("menu.csv", "crème;3 €".encode("cp1252"))
+    await old.ask("read this", master_chief=True, attachments=[menu])
+    await export(old, file)
+    await restore(new, read(file))
+    await new.ask("again", master_chief=True)
+    assert new.brain.prompts[-1].history[-2].text.endswith("crème;3 €")
+
+
 async def test_client_ids_request_ids_and_report_keys_still_hold(pair, file):
     old, new = pair
     await export(old, file)

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.releases.pictures import png
 from tests.support.harness import refusal, text_of
 from tests.support.vendors import KEY, VENDORS, WAIT_SECONDS, Fault, Provider, Reply
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "eighth_brain"
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(32)
+PNG = png(200, 120, 0)
 
 every_protocol = pytest.mark.parametrize("name", ["claude", "codex", "kimi", "gemini", "ollama"])
 

@@ -41,7 +41,7 @@ class BrainWorker(Worker):
         self._running: dict[str, dict[asyncio.Task[None], Answer]] = {name: {} for name in brains}
         self._suspect_seat_taken = False
         self._history = History(bus.link)
-        attachments = Attachments(bus)
+        self._attachments = attachments = Attachments(bus)
         self._served = {
             name: ServedBrain(name, brain, bus, self._history, attachments, Health(name, brain, bus))
             for name, brain in brains.items()
@@ -152,6 +152,7 @@ class BrainWorker(Worker):
         while True:
             rung = self._bus.work_bell.expect(DELETES)
             self._history.forget_all()
+            self._attachments.forget_all()
             await rung.wait()
 
     async def _drain(self) -> None:

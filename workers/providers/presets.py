@@ -19,11 +19,26 @@ IMAGES = (*PHOTOS, "image/webp", "image/gif")
 
 
 @dataclass(frozen=True, kw_only=True)
+class RequestLimits:
+    """What is sent at most. The defaults are cautious, since a compatible server does not say what it takes."""
+
+    request_bytes: int = 20_000_000
+    images: int = 100
+    image_edge: int = 2_000  # pixels
+    image_bytes: int = 1_500_000  # before base64
+
+
+# Claude's cost in tokens grows with an image's area, and most of its models scale down to this edge themselves.
+CLAUDE_LIMITS = RequestLimits(request_bytes=32_000_000, image_edge=1_568)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Dialect:
     """In the tables by model, the first pattern that matches wins, and a model that matches none takes nothing."""
 
     efforts: Mapping[str, tuple[Effort, ...]] = field(default_factory=dict)
     media_types: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    limits: RequestLimits = RequestLimits()
     caches: bool = False  # takes the protocol's prompt caching field
     cache_switch: tuple[str, ...] = ()  # responses: models whose automatic caching can be turned off
     system_as_item: bool = False  # responses: the system prompt leads `input`, in place of `instructions`
@@ -95,7 +110,10 @@ COMPATIBLE: Mapping[Protocol, Preset] = {
     "chat-completions": Preset(
         protocol="chat-completions", dialect=Dialect(efforts={"*": LOW_TO_HIGH}, media_types={"*": IMAGES})
     ),
-    "messages": Preset(protocol="messages", dialect=Dialect(efforts=CLAUDE_EFFORTS, media_types={"*": (*IMAGES, PDF)})),
+    "messages": Preset(
+        protocol="messages",
+        dialect=Dialect(efforts=CLAUDE_EFFORTS, media_types={"*": (*IMAGES, PDF)}, limits=CLAUDE_LIMITS),
+    ),
     "responses": Preset(
         protocol="responses", dialect=Dialect(efforts={"*": LOW_TO_HIGH}, media_types={"*": (*IMAGES, PDF)})
     ),
@@ -113,7 +131,7 @@ PRESETS: Mapping[str, Preset] = {
         api_key_env="ANTHROPIC_API_KEY",
         context_tokens=200_000,
         max_output_tokens=32_000,
-        dialect=Dialect(efforts=CLAUDE_EFFORTS, media_types={"*": (*IMAGES, PDF)}, caches=True),
+        dialect=Dialect(efforts=CLAUDE_EFFORTS, media_types={"*": (*IMAGES, PDF)}, limits=CLAUDE_LIMITS, caches=True),
     ),
     "codex": Preset(
         protocol="responses",
@@ -126,6 +144,7 @@ PRESETS: Mapping[str, Preset] = {
             efforts=CODEX_EFFORTS,
             media_types={"*": (*IMAGES, PDF)},
             caches=True,
+            limits=RequestLimits(request_bytes=50_000_000),
             cache_switch=("gpt-5.6*", "gpt-6*"),
             summarizes=True,
         ),

@@ -1,9 +1,10 @@
 """Files for turns to attach."""
 
+import asyncio
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
@@ -11,9 +12,9 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from chiefbus.door.access import TheCaller
 from chiefbus.door.bodies import limited
 from chiefbus.door.errors import invalid_field
-from chiefbus.door.media import INERT_HEADERS, media_type_of, plain_name
+from chiefbus.door.media import INERT_HEADERS, identify, plain_name
 from schemas.names import new_id
-from schemas.records import Upload
+from schemas.records import Encoding, Upload
 from schemas.refusals import ATTACHMENT_NOT_FOUND, Refusal, RefusedError
 
 FORM_BYTES = 16 * 1024  # what the form may add around the file
@@ -28,15 +29,18 @@ class Uploaded(BaseModel):
     name: str
     media_type: str
     size: int
+    encoding: Encoding | None = Field(None, description="What a text file was read as.")
 
 
 @router.post(
     "", openapi_extra={"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}}
 )
 async def upload(request: Request, caller: TheCaller) -> Uploaded:
-    """An image, a PDF or UTF-8 text. It expires unless a stored row comes to use it."""
-    name, declared, data = await _read_file(request, caller.bus.settings.limits.upload_bytes)
-    uploaded = Uploaded(id=new_id(), name=name, media_type=media_type_of(data, declared, name), size=len(data))
+    """An image, a PDF or text. It expires unless a stored row comes to use it."""
+    limits = caller.bus.settings.limits
+    name, declared, data = await _read_file(request, limits.upload_bytes)
+    media_type, encoding = await asyncio.to_thread(identify, data, declared, name, limits.image_pixels)
+    uploaded = Uploaded(id=new_id(), name=name, media_type=media_type, size=len(data), encoding=encoding)
     await caller.bus.uploads.put(Upload(owner=caller.person, **uploaded.model_dump()), data)
     return uploaded
 
@@ -50,7 +54,8 @@ async def download(upload_id: str, caller: TheCaller) -> Response:
     if not found or not is_seen or (data := await bus.uploads.data(upload_id)) is None:
         raise RefusedError(ATTACHMENT_NOT_FOUND)
     disposition = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(found.name, safe='')}"}
-    media_type = "text/plain" if found.media_type.startswith("text/") else found.media_type
+    is_text = found.media_type.startswith("text/")
+    media_type = f"text/plain; charset={found.encoding or 'utf-8'}" if is_text else found.media_type
     return Response(data, headers=INERT_HEADERS | disposition, media_type=media_type)
 
 
