@@ -101,7 +101,8 @@ def test_a_sliver_keeps_a_pixel(kind):
 def test_strips_join_without_a_seam():
     stored = Image.linear_gradient("L").resize((1_501, 1_501))
     fitted = opened(fit(saved(stored, "PNG"), "PNG")).convert("L")
-    assert [fitted.getpixel((99, y)) for y in range(100)] == pytest.approx([y * 2.56 for y in range(100)], abs=3)
+    column = [fitted.getpixel((99, y)) for y in range(100)]
+    assert column == pytest.approx([(y + 0.5) * 2.56 for y in range(100)], abs=3)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "WEBP", "HEIF"])
