@@ -38,6 +38,7 @@ class Attachment:
     name: str
     media_type: str
     data: bytes = field(repr=False)
+    encoding: str | None = None  # of a text file
 
 
 @dataclass(slots=True)

@@ -45,6 +45,8 @@ def identify(data: bytes, declared: str | None, name: str, most_pixels: int) -> 
         return found or label, None
     if encoding := _encoding_of(data):
         return label if label.startswith("text/") else "text/plain", encoding
+    if label in _SIGNATURES:  # a plug-in may know a form of it that the signatures do not
+        return label, None
     detail = (
         f"This file, labelled {label}, is not PNG, JPEG, GIF, WebP, HEIC, PDF or text. If it is text, save it as UTF-8."
     )

@@ -39,7 +39,6 @@ async def test_images_pdf_and_text_come_back_as_they_went(house, name, data, dec
         (gzip.compress(b"a note", mtime=0), "text/plain", "UTF-8"),
         (bytes(500), "text/csv", "text/csv"),
         (b"\xe9\x03\xf1\x12\xa0", "application/octet-stream", "application/octet-stream"),
-        (b"II*\x00\x08\x00\x00\x00", "image/jpeg", "image/jpeg"),
     ],
 )
 async def test_binary_files_are_refused_whatever_their_label(house, data, declared, named):
@@ -162,3 +161,8 @@ async def test_an_upload_expires_unless_a_row_uses_it_and_goes_with_its_last_con
         assert await status(used) == 200
         await house.http.delete(f"/api/conversations/{conversation_id}")
     assert (await status(used), await house.keys_holding(used)) == (404, [])
+
+
+async def test_an_image_of_an_unknown_form_is_taken_at_its_label_for_a_plug_in_to_read(house):
+    response = await upload(house, "scan", b"II*\x00\x08\x00\x00\x00", "image/jpeg")
+    assert response.json()["media_type"] == "image/jpeg"

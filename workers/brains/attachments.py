@@ -162,7 +162,7 @@ class _Files:
         if (data := await persistently(lambda: self._bus.uploads.data(upload.id))) is None:
             return _GONE
         if self._accepts(upload.media_type):
-            return Attachment(upload.name, upload.media_type, data)
+            return Attachment(upload.name, upload.media_type, data, upload.encoding)
         text = data.decode(upload.encoding or "utf-8").removeprefix("\N{BYTE ORDER MARK}")
         return f"[Attached file: {upload.name}]\n{text}"
 
