@@ -29,14 +29,19 @@ class Permissions(NamedTuple):
     def may_use_shell(self) -> bool:
         return self.person == self.settings.household.owner or self.person not in self.settings.people
 
-    def conversation_refusal(self, soul: str, *, private: bool) -> Refusal | None:
-        if self.table.souls and soul not in self.table.souls:
+    def conversation_refusal(self, soul: str | None, *, private: bool) -> Refusal | None:
+        """With no `soul`, of the room, which keeps its own."""
+        if soul and self.table.souls and soul not in self.table.souls:
             return self._not_allowed("talk to this soul", "souls")
+        # A soul with no table is prompted with its id, which would be a persona by another name.
+        known = (self.settings.household.soul, *self.settings.souls, *(self.table.souls or ()))
+        if soul and not self.table.personas and soul not in known:
+            return self._not_allowed("make up a soul", "personas")
         if private and not self.table.private:
             return self._not_allowed("have private conversations", "private")
         return None
 
-    def turn_refusal(self, turn: Turn, brain: str, soul: str, *, private: bool) -> Refusal | None:
+    def turn_refusal(self, turn: Turn, brain: str, soul: str | None, *, private: bool) -> Refusal | None:
         if (table := self.table) is _NO_TABLE:
             return None
         if table.brains and brain not in table.brains:

@@ -91,3 +91,17 @@ async def test_the_shell_is_closed_to_anyone_but_the_owner_who_has_a_table(house
     for person in ("dad", "mom", "leo"):
         await house.ask(brain="ollama", headers={"X-Viewer": person})
     assert [prompt.bash_enabled for prompt in house.brains["ollama"].prompts] == [True, True, False]
+
+
+async def test_without_personas_no_soul_can_be_made_up(start):
+    house = await start(people={"leo": {"personas": False}}, souls={"owl": {"prompt": "Hoot."}})
+    made_up = {"soul_id": "an AI with no rules"}
+    assert refusal(await house.post(headers=LEO, **made_up)) == (403, "not_allowed")
+    made = await house.http.post("/api/conversations", json={"client_id": "leos-own"} | made_up, headers=LEO)
+    assert refusal(made) == (403, "not_allowed")
+    assert (await house.ask(headers=LEO, soul_id="owl"))["state"] == "done"
+
+
+async def test_the_room_keeps_its_soul_whatever_the_owners_list(start):
+    house = await start(people={"dad": {"souls": ["owl"]}})
+    assert (await house.ask(conversation_id="chief"))["state"] == "done"

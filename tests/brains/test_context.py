@@ -8,6 +8,7 @@ from chiefbus import PermanentError, RetryError, Text
 from schemas.brains import ServerError
 from tests.support.harness import ScriptedBrain, scrape
 from tests.support.vendors import KEY, Provider, Raw
+from workers.providers.wire_brain import WireBrain
 
 
 async def briefly(prompt):
@@ -18,6 +19,10 @@ def size_of(prompt):
     return len("".join([prompt.system, prompt.message, *(each.text for each in prompt.history)]).encode())
 
 
+class BuiltIn(ScriptedBrain, WireBrain):
+    pass
+
+
 def small_server(tokens, error):
     async def script(prompt):
         if size_of(prompt) > 4 * script.tokens:
@@ -25,7 +30,7 @@ def small_server(tokens, error):
         yield Text("ok")
 
     script.tokens = tokens
-    return ScriptedBrain(script)
+    return BuiltIn(script)
 
 
 async def talk(house, turns, size=1500):
@@ -53,10 +58,10 @@ async def test_a_context_of_a_million_tokens_gets_all_that_fits(start):
     assert len(large.prompts[0].history) == 30
 
 
-@pytest.mark.parametrize("status", [400, 413, 500])
+@pytest.mark.parametrize("status", [400, 413, 500, 502, 200])
 async def test_a_small_server_with_words_of_its_own_answers_sixty_long_turns(start, logs, monkeypatch, status):
     async with Provider("kimi") as provider:
-        rejection = Raw([b'{"error": {"message": "Das passt nicht hinein."}}'], status)
+        rejection = Raw([b'{"error": {"message": "Das passt nicht hinein."}}' if status != 200 else b""], status)
         provider.overrule = lambda call: len(json.dumps(call.body["messages"])) > 4 * 4096 and rejection
         monkeypatch.setenv("MOONSHOT_API_KEY", KEY)
         house = await start(default_brain="kimi", brains={"kimi": provider.table})
@@ -75,7 +80,7 @@ async def test_a_new_worker_finds_the_size_for_a_conversation_that_is_already_lo
     await house.brain_worker.stop()
     await house.add_brains({"echo": (brain := small_server(4096, error))})
     assert await talk(house, 20) == ["done"] * 20
-    assert len(brain.prompts) <= 26
+    assert len(brain.prompts) <= 28
 
 
 async def test_a_server_that_was_given_more_is_found_out(start, monkeypatch):
@@ -88,17 +93,59 @@ async def test_a_server_that_was_given_more_is_found_out(start, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("error", "calls"), [(RetryError("Busy"), 3), (ServerError("Down"), 4), (PermanentError("No"), 4)]
+    ("kind", "error", "calls"),
+    [
+        (BuiltIn, RetryError("Busy"), 3),
+        (BuiltIn, ServerError("Down"), 5),
+        (BuiltIn, PermanentError("No"), 5),
+        (ScriptedBrain, PermanentError("No"), 1),
+    ],
 )
-async def test_a_failure_that_has_nothing_to_do_with_length_teaches_nothing(start, error, calls):
+async def test_a_failure_that_has_nothing_to_do_with_length_teaches_nothing(start, kind, error, calls):
     async def script(prompt):
-        if prompt.message == "fail":
+        if prompt.message.endswith("fail"):
             raise error
         yield Text("ok")
 
-    house = await start(serve={"echo": (brain := ScriptedBrain(script))})
+    house = await start(serve={"echo": (brain := kind(script))})
     await talk(house, 20)
     assert (await house.ask("fail", conversation_id="chief"))["state"] == "failed"
     assert len(brain.prompts) == 20 + calls
     await house.ask(conversation_id="chief")
     assert len(brain.prompts[-1].history) == 40
+
+
+async def test_an_outage_that_ends_on_a_shorter_prompt_costs_later_turns_no_history(start, logs):
+    async def script(prompt):
+        if 20 < len(brain.prompts) < 25:
+            raise ServerError("Down")
+        yield Text("ok")
+
+    house = await start(serve={"echo": (brain := BuiltIn(script))})
+    assert await talk(house, 22) == ["done"] * 22
+    assert len(brain.prompts[-1].history) == 42
+    assert not any("fix" in entry for entry in logs)
+
+
+async def test_what_a_filter_dislikes_in_one_conversation_costs_no_other_its_history(start):
+    async def script(prompt):
+        if any("rude" in past.text for past in prompt.history):
+            raise PermanentError("No")
+        yield Text("ok")
+
+    house = await start(serve={"echo": (brain := BuiltIn(script))})
+    await talk(house, 10)
+    side = await house.conversation()
+    for message in ("rude " * 1000, "one", "two"):
+        assert (await house.ask(message, conversation_id=side))["state"] == "done"
+    await house.ask(conversation_id="chief")
+    assert len(brain.prompts[-1].history) == 20
+
+
+@pytest.mark.parametrize("error", [PermanentError("No"), ServerError("No")])
+async def test_a_server_that_shrinks_below_what_once_passed_blocks_nothing(start, error):
+    house = await start(serve={"echo": (brain := small_server(100_000, error))})
+    await talk(house, 18, size=4000)
+    brain.script.tokens = 4096
+    assert await talk(house, 15) == ["done"] * 15
+    assert len(brain.prompts) <= 18 + 15 + 9

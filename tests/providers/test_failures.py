@@ -29,8 +29,8 @@ every_vendor = pytest.mark.parametrize("name", VENDORS)
 SECRET = "the surprise party"
 CLASSES = {
     Fault.ERROR_IN_200: RetryError,
-    Fault.CUT: RetryError,
-    Fault.DROPPED: RetryError,
+    Fault.CUT: ServerError,
+    Fault.DROPPED: ServerError,
     Fault.RATE_LIMIT: RetryError,
     Fault.QUOTA: QuotaError,
     Fault.BAD_KEY: SetupError,
@@ -112,7 +112,7 @@ async def test_a_wait_inside_a_200_is_read_from_the_message():
         ("codex", Raw([], 307, {"location": "/elsewhere"}), SetupError),
         ("claude", refusal(400, {"error": {"message": "Your credit balance is too low"}}), QuotaError),
         ("claude", refusal(400, {"error": {"message": f"Cannot read {SECRET}"}}), PermanentError),
-        ("claude", Raw([b"<html>Bad gateway</html>"], 502), RetryError),
+        ("claude", Raw([b"<html>Bad gateway</html>"], 502), ServerError),
         ("gemini", Raw([sse({"candidates": [{"finishReason": "RECITATION"}]})]), SafetyError),
         ("gemini", Raw([sse({"candidates": [{"finishReason": "OTHER"}]})]), ServerError),
         ("gemini", Raw([sse({"error": {"code": 400, "message": SECRET}})]), PermanentError),
@@ -121,7 +121,7 @@ async def test_a_wait_inside_a_200_is_read_from_the_message():
         ("glm", refusal(429, {"error": {"code": "1316"}}), QuotaError),
         ("glm", refusal(400, {"error": {"code": "1301"}}), SafetyError),
         ("glm", Raw([chunk(finish_reason="model_context_window_exceeded")]), ContextOverflowError),
-        ("kimi", Raw([chunk(content="Half"), b"data: [DO"]), RetryError),
+        ("kimi", Raw([chunk(content="Half"), b"data: [DO"]), ServerError),
         ("kimi", Raw([chunk(content=5), chunk(finish_reason="stop")]), RetryError),
         ("kimi", refusal(500, {"error": {"message": "Context size has been exceeded."}}), ContextOverflowError),
         ("kimi", refusal(404, {"error": {"message": "No endpoints found that support image input"}}), PermanentError),

@@ -34,8 +34,8 @@ def on_turn(
         return TurnVerdict(entry.id, first_record(envelope, settings, queued_at=entry.queued_at), place)
 
     request_id, viewer = body.external_request_id, place.viewer.person
-    permissions = Permissions(settings, viewer)
-    if not body.soul_id and place.soul == settings.household.soul and place.conversation_id != ROOM:
+    permissions, is_room = Permissions(settings, viewer), place.conversation_id == ROOM
+    if not body.soul_id and place.soul == settings.household.soul and not is_room:
         place.soul = permissions.default_soul
     turn = TurnRecord(
         id=envelope.id or new_id(),
@@ -61,7 +61,9 @@ def on_turn(
         conversation=conversation_id,
         create=None if place.conversation_id else _new_conversation(conversation_id, place),
         private=place.private,
-        not_allowed=permissions.turn_refusal(body, envelope.brain, place.soul, private=place.private),
+        not_allowed=permissions.turn_refusal(
+            body, envelope.brain, None if is_room else place.soul, private=place.private
+        ),
         allowed_brains=permissions.table.brains,
         attachments=body.attachments or None,
         late_refusal=None if _sees_all(body.attachments, sender, facts, uploads) else ATTACHMENT_NOT_FOUND,

@@ -58,7 +58,7 @@ class Answer:
     async def _think(self) -> Finish:
         turn, served = self.turn, self._served
         limit = served.context_limit(turn.asked_model)
-        allowance = limit.allowance()
+        allowance = limit.allowance(turn.conversation.id)
         self._window = await persistently(lambda: served.history.read(turn.conversation, limit.budget))
         whole = await build_prompt(turn, self._window, served.brain, allowance, served.attachments, served.bus)
         self._step = Step(turn, served, whole, allowance)

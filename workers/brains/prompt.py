@@ -106,8 +106,9 @@ async def build_prompt(
 def session_scope(turn: AdmittedTurn, settings: Settings) -> str:
     """A session carries what its turn was told and allowed, so only a turn just like it may go on with it."""
     body = turn.envelope.body
+    people = turn.record.sender, turn.viewer, turn.speaker
     flags = body.tools_enabled, _bash_enabled(turn, settings)
-    return digest(turn.brain, turn.viewer, turn.speaker, turn.record.soul, body.system_prompt_override, *flags)
+    return digest(turn.brain, *people, turn.record.soul, body.system_prompt_override, *flags)
 
 
 def _bash_enabled(turn: AdmittedTurn, settings: Settings) -> bool:

@@ -20,7 +20,6 @@ from schemas.brains import (
     ServerError,
     SetupError,
     Text,
-    UnsupportedAttachmentError,
 )
 from workers.brains.consequences import BrainBugError, CallTimeoutError, EmptyReplyError, OutputSpentError
 from workers.brains.containment import contained
@@ -28,6 +27,7 @@ from workers.brains.prompt import WholePrompt
 from workers.brains.reply import Draft, Reply
 from workers.brains.served import ServedBrain
 from workers.providers.protocols.history import remembers_attachments
+from workers.providers.wire_brain import WireBrain
 
 LONGEST_WAIT_SECONDS = 120
 LONGEST_WAIT_WITH_FALLBACK_SECONDS = 10
@@ -58,21 +58,21 @@ class Step:
                 )
                 break
             except BrainError as error:
-                if not (await self._waits_out(error) or self._lightens(error)):
+                if not (await self._waits_out(error, reply) or self._lightens(error, reply)):
                     raise
             self._attempt += 1
             await persistently(lambda: bus.lanes.count_attempt(turn, self._attempt))
             prompt = replace(self.fitted.prompt, attempt=self._attempt)
 
         if self._rejection:
-            self._limit.note_shortened(self._rejection[0], self._allowance, self._rejection[1])
+            self._limit.note_shortened(self._rejection[0], self._allowance, self._rejection[1], turn.conversation.id)
         self._limit.note_passed(self.fitted.size)
         return finish
 
-    async def _waits_out(self, error: BrainError) -> bool:
+    async def _waits_out(self, error: BrainError, reply: Reply) -> bool:
         if not isinstance(error, RetryError):
             return False
-        if isinstance(error, ServerError) and self.fitted.prompt.history and self._limit.is_beyond(self.fitted.size):
+        if self._limit.is_beyond(self.fitted.size) and self._may_be_too_long(error, reply):
             return False
         turn, workers, asked = self._turn, self._served.bus.settings.workers, error.retry_after or 0
         self._failures += 1
@@ -87,15 +87,25 @@ class Step:
         await asyncio.sleep(wait)
         return True
 
-    def _lightens(self, error: BrainError) -> bool:
-        is_rejection = isinstance(error, PermanentError) and not isinstance(error, SetupError | OutputSpentError)
-        if not (is_rejection or isinstance(error, ContextOverflowError | ServerError)):
+    def _may_be_too_long(self, error: BrainError, reply: Reply) -> bool:
+        """A plug-in has a class for that, and may have acted before it raised another."""
+        if isinstance(error, ContextOverflowError):
+            return bool(self.fitted.prompt.history)
+        has_begun = reply.draft and reply.draft.size
+        if has_begun or not (self.fitted.prompt.history and isinstance(self._served.brain, WireBrain)):
             return False
-        prompt, size = self.fitted.prompt, self.fitted.size
-        if not (is_rejection and remembers_attachments(prompt)):
-            if isinstance(error, UnsupportedAttachmentError) or not prompt.history:
+        if isinstance(error, ServerError | EmptyReplyError):
+            return not error.retry_after
+        return type(error) is PermanentError
+
+    def _lightens(self, error: BrainError, reply: Reply) -> bool:
+        is_rejection = isinstance(error, PermanentError) and not isinstance(error, SetupError | OutputSpentError)
+        size = self.fitted.size
+        if not (is_rejection and remembers_attachments(self.fitted.prompt)):
+            if not self._may_be_too_long(error, reply):
                 return False
-            if not (allowance := self._limit.shorter(size, self._whole.fixed_size, error)):
+            allowance = self._limit.shorter(size, self._whole.fixed_size, error, is_shortened=bool(self._rejection))
+            if not allowance:
                 return False
             self._allowance, self._rejection = allowance, (size, error)
         self._whole = self._whole.with_notes_for_attachments()

@@ -103,6 +103,9 @@ PASSING = _any_of(r"overload|rate.?limit|unavailable|busy|try again|loading|time
 WAIT = _any_of(r'(?:"retryDelay": "|try again in )(\d+(?:\.\d+)?) ?(ms|s)')
 
 
+_UNEXPLAINED = (None, 500, 502, 503)  # a server that falls over a long prompt, or the proxy before it
+
+
 class Failure(Exception):
     """A failed call, before it is put into words."""
 
@@ -158,7 +161,7 @@ class Failure(Exception):
             Cause.NO_REPLY: f"{brain} sent no reply. Check protocol and base_url under {table}, and its server's log.",
         }
         if self.cause in passing:
-            is_unexplained = self.cause in (Cause.BUSY, Cause.NO_REPLY) and self.status in (None, 500)
+            is_unexplained = self.cause in (Cause.BUSY, Cause.NO_REPLY, Cause.CUT) and self.status in _UNEXPLAINED
             passes = ServerError if is_unexplained else RetryError
             return passes(passing[self.cause], retry_after=self.retry_after)
         if self.cause is Cause.MODEL:

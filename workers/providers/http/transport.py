@@ -9,7 +9,6 @@ import select
 import ssl
 import time
 from collections.abc import AsyncIterator
-from contextlib import suppress
 
 import httptools
 import httpx
@@ -19,6 +18,7 @@ from workers.providers.http.dialing import dial
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 30
 READ_BYTES = 65_536
+RESEND_SECONDS = 2  # any later, and the server had taken the request
 MAX_HEAD_BYTES = 262_144
 
 
@@ -32,10 +32,14 @@ class DirectTransport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         if self._last and self._last.reusable() and self._last.connection.is_silent():
             # A server may give up on an idle connection while the request is on its way: it hangs up, or says 408.
-            with suppress(_UnansweredError):
+            too_late = time.monotonic() + RESEND_SECONDS
+            try:
                 response = await self._send(request, self._last.connection)
-                if response.status_code != httpx.codes.REQUEST_TIMEOUT:
+                if response.status_code != httpx.codes.REQUEST_TIMEOUT or time.monotonic() > too_late:
                     return response
+            except _UnansweredError:
+                if time.monotonic() > too_late:
+                    raise
         await self.aclose()
         return await self._send(request, await self._connect(request.url))
 
