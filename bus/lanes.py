@@ -80,6 +80,7 @@ class Exchange:
     title: str | None  # for a conversation that has none
     line: str | None  # for the turn's report
     session: BrainSession | None
+    other_model: str | None  # that the turn asked for, if not the brain's own
     trimmed: bool  # its prompt left out some of the history
 
 
@@ -188,7 +189,7 @@ class Lanes:
             output_tokens=usage.output_tokens if usage else None,
             session=exchange.session,
             trimmed=exchange.trimmed,
-            asked_model=turn.asked_model,
+            asked_model=exchange.other_model,
         )
         return await self._link.run(call)
 

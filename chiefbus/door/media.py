@@ -1,5 +1,6 @@
 """Which files may be uploaded, and how any file is served so that a browser never runs it."""
 
+import math
 import mimetypes
 import re
 from pathlib import PureWindowsPath
@@ -77,10 +78,12 @@ def _encoding_of(data: bytes) -> Encoding | None:
 
     # With a sample of one byte it asks only which encoding decodes the whole. Its guesses by language misread
     # good UTF-8, such as "20°C ±2", and most Windows-1252.
-    match = from_bytes(data, steps=1, chunk_size=1, cp_isolation=[*_ENCODINGS], preemptive_behaviour=False).best()
+    match = from_bytes(
+        data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=[*_ENCODINGS], preemptive_behaviour=False
+    ).best()
     if match is None:
         return None
     # Almost any bytes are valid Windows-1252, so it is held to more than Unicode is.
     start = str(match)[:8_000]
-    is_binary = _CONTROLS.search(start) if match.encoding == "cp1252" else "\0" in start
+    is_binary = _CONTROLS.search(start) if match.encoding == "cp1252" else start.count("\0") > len(start) // 100
     return None if is_binary else _ENCODINGS[match.encoding]

@@ -117,7 +117,8 @@ async def test_a_turn_with_report_sends_its_outcome(start, reply, status, line):
     turn = await house.ask(source="tidings", report=True, headers=AUTOMATED)
     (row,) = await eventually(house.rows)
     assert (row["text"], row["status"], row["key"]) == (line, status, turn["turn_id"])
-    assert (row["source"], row["conversation_id"]) == ("tidings", turn["conversation_id"])
+    link = turn["conversation_id"] if status == "ok" else None  # a failed turn's conversation is empty
+    assert (row["source"], row.get("conversation_id")) == ("tidings", link)
 
 
 async def test_a_turn_that_no_brain_can_take_reports_why(house):

@@ -45,6 +45,8 @@ ROUTES = {
     "GET /metrics": ((OK, OK, 403, 403, OK, 401, 401), {}),
     "POST /api/jobs/{name}/run": ((404, 404, 403, 403, 403, 401, 401), {}),
     "GET /api/dead": (OPERATOR, {}),
+    "POST /api/dead/purge": (OPERATOR, {"json": {"ids": ["none"]}}),
+    "POST /api/dead/retry": (OPERATOR, {"json": {"ids": ["none"]}}),
     "GET /healthz": (PUBLIC, {}),
     "GET /readyz": (PUBLIC, {}),
     "GET /openapi.json": (ANYONE, {}),

@@ -166,3 +166,15 @@ async def test_an_upload_expires_unless_a_row_uses_it_and_goes_with_its_last_con
 async def test_an_image_of_an_unknown_form_is_taken_at_its_label_for_a_plug_in_to_read(house):
     response = await upload(house, "scan", b"II*\x00\x08\x00\x00\x00", "image/jpeg")
     assert response.json()["media_type"] == "image/jpeg"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((text, "windows-1252") for text in ("“Hello,” she said", "• milk", "€5 café", "¿Qué tal?")),
+        ("a line of a log\n" * 50 + "\0", "utf-8"),
+    ],
+    ids=range(5),
+)
+async def test_neither_a_first_symbol_nor_a_stray_nul_makes_text_binary(house, text, encoding):
+    assert (await upload(house, "a.txt", text.encode(encoding), "text/plain")).json()["encoding"] == encoding

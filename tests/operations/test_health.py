@@ -241,3 +241,29 @@ async def test_an_inbox_that_backs_up_is_not_told_to_add_a_worker(start):
     fix = (await eventually(reason))["fix"]
     assert "stop the app that floods it" in fix
     assert "chiefbus worker admission" not in fix
+
+
+async def test_a_spent_account_is_flagged_though_every_turn_names_a_model_and_keeps_no_words(start):
+    async def spent(prompt):
+        raise QuotaError(f"No credit for: {prompt.message}")
+        yield
+
+    house = await start(serve={"echo": ScriptedBrain(spent)})
+    for _ in range(3):
+        await house.http.delete(
+            f"/api/conversations/{(await house.ask('my secret', model='other'))['conversation_id']}"
+        )
+    assert (await house.bus.roster.read()).brains["echo"].fault.code == "quota_exhausted"
+    assert await house.keys_holding("my secret") == []
+
+
+async def test_a_turn_that_names_the_brains_own_model_clears_its_fault(start):
+    async def wrong_key_once(prompt):
+        if len(brain.prompts) == 1:
+            raise SetupError("Wrong key")
+        yield Text("ok")
+
+    house = await start(serve={"echo": (brain := ScriptedBrain(wrong_key_once, model="own"))})
+    for is_flagged in (True, False):
+        await house.ask(model="own")
+        assert bool((await house.bus.roster.read()).brains["echo"].fault) is is_flagged

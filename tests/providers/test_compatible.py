@@ -299,3 +299,29 @@ async def test_a_check_passes_a_model_that_is_slow_to_begin(monkeypatch):
         provider.script(Raw([b": wait\n\n"], then="hang"))
         await brain.check()
         assert text_of(await ask(brain)) == "Hello there."
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        sse({"code": 500, "message": "upstream died"}),
+        sse({"detail": "Internal Server Error"}),
+        b"Internal Server Error\n\n",
+        b'{"object": "error", "message": "died"}\n\n',
+        b'{"error": "died"}\n{"error": "died"}\n\n',
+    ],
+)
+async def test_done_after_an_unfamiliar_error_does_not_pass_half_a_reply_as_whole(error):
+    with pytest.raises(RetryError):
+        await play("kimi", chunk(content="Half a"), error, DONE)
+
+
+@pytest.mark.parametrize("delta", [None, {"role": "assistant", "content": ""}])
+async def test_a_whole_completion_is_read_though_it_also_has_a_delta(delta):
+    choice = {"message": {"content": "Monday."}, "delta": delta, "finish_reason": "stop"}
+    assert text_of(await play("kimi", encode({"choices": [choice]}))) == "Monday."
+
+
+async def test_words_that_keep_a_stream_alive_are_passed_over():
+    chunks = b"data: ping\n\n", chunk(content="Monday."), chunk(finish_reason="stop"), b"data: [done]\n\n"
+    assert text_of(await play("kimi", *chunks)) == "Monday."

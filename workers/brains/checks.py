@@ -6,13 +6,15 @@ only a fault that it has seen itself. Any other takes a reply, which a built-in 
 
 import asyncio
 import contextlib
+from collections.abc import AsyncGenerator
+from typing import cast
 
 import structlog
 
 from bus.bus import Bus
 from bus.errors import despite_damage
 from bus.roster import Fault, Witness
-from schemas.brains import Brain, BrainError, Finish, Prompt, Text
+from schemas.brains import Brain, BrainError, BrainEvent, Finish, Prompt, Text
 from workers.brains.consequences import Blame, consequence_of
 from workers.brains.containment import contained
 from workers.brains.health import Health
@@ -75,7 +77,7 @@ class Checks:
         open_rounds, was_open, is_blind = 0, False, False
         while (fault := await self._fault()) and fault.since == first.since:
             passed = None if is_blind else await self._check_for_free()
-            has_seen_it = fault.checkable or (was_open and fault.code != "quota_exhausted")
+            has_seen_it = fault.checkable or (was_open and fault.code not in ("quota_exhausted", "brain_misconfigured"))
             was_open = passed is None and not is_blind
             if passed and not has_seen_it:
                 # A plug-in's check may cost something, so one that has missed this fault is not called again.
@@ -110,9 +112,16 @@ class Checks:
             return False
 
         async def speaks() -> bool:
-            events = [event async for event in brain.reply(Prompt(message="Reply with the word OK."))]
-            is_cut = any(isinstance(event, Finish) and event.truncated for event in events)
-            return is_cut or any(isinstance(event, Text) and event.text.strip() for event in events)
+            events = brain.reply(Prompt(system="You are being checked.", message="Reply with the word OK."))
+            async with contextlib.aclosing(
+                cast(AsyncGenerator[BrainEvent, None], events)
+            ):  # hangs up at the first word
+                async for event in events:
+                    if (isinstance(event, Finish) and event.truncated) or (
+                        isinstance(event, Text) and event.text.strip()
+                    ):
+                        return True
+            return False
 
         try:
             return await contained(speaks(), brain.config, brain.config.timeout_seconds)

@@ -70,6 +70,7 @@ def exchange_of(
         title=None if is_titled else first_line(body.message, TITLE_CHARACTERS) or None,
         line=(first_line(text) or "The reply has no text") if body.report else None,
         session=_session(turn, finish.session, settings) if finish and finish.session else None,
+        other_model=turn.asked_model if turn.asked_model != config.model else None,
         trimmed=trimmed,
     )
 

@@ -6,7 +6,7 @@ from bus.bus import Bus
 from bus.errors import persistently
 from bus.lanes import AdmittedTurn
 from bus.roster import Witness
-from schemas.brains import Brain, BrainError, RetryError
+from schemas.brains import Brain, BrainError, RetryError, SetupError
 from workers.brains.consequences import Blame, consequence_of
 from workers.providers.wire_brain import WireBrain
 
@@ -14,7 +14,7 @@ LONGEST_COOLDOWN_SECONDS = 3600
 
 
 class Health:
-    """Of one brain, in one worker. A model that one turn asked for says nothing of it."""
+    """Of one brain, in one worker. A model that one turn asked for says little of it."""
 
     def __init__(self, name: str, brain: Brain, bus: Bus) -> None:
         self._name = name
@@ -41,6 +41,8 @@ class Health:
             if consequence.cools:
                 asked = (error.retry_after if isinstance(error, RetryError) else None) or 0
                 await self._cool_down(error, max(self._bus.settings.workers.cooldown_seconds, asked))
+        elif consequence.blame is Blame.BRAIN and not isinstance(error, SetupError):  # an app may always name one
+            await self._flag(turn, consequence.code, str(error), "refusal")
         self.in_doubt.set()
 
     def _is_telling(self, turn: AdmittedTurn) -> bool:
@@ -55,7 +57,10 @@ class Health:
         return None
 
     async def _flag(self, turn: AdmittedTurn, code: str, reason: str, witness: Witness) -> None:
-        if turn.record.private and not isinstance(self._brain, WireBrain):
+        may_hold_words = turn.record.private or (
+            len(words := turn.envelope.body.message.strip()[:40]) > 5 and words in reason
+        )
+        if may_hold_words and not isinstance(self._brain, WireBrain):
             reason = f"The brain {self._name} failed with {code}"  # the flag outlasts the turn, and the owner reads it
         if witness == "refusal":
             reason = f"It refuses turn after turn. The latest: {reason}"

@@ -14,6 +14,7 @@ from PIL.WebPImagePlugin import WebPImageFile
 
 JPEG, PNG, WEBP, GIF = "image/jpeg", "image/png", "image/webp", "image/gif"
 QUALITY = 85
+DECODED_WHOLE_SHARE = 0.3  # of the pixel limit; only a baseline JPEG can be decoded at a smaller size
 STRIP_PIXELS = 2**20
 
 # `Image.open` would refuse a 200-megapixel photo, by a limit that is the whole process's.
@@ -33,7 +34,7 @@ class UnreadableError(Exception):
 
 class TooManyPixelsError(UnreadableError):
     def __init__(self, most: int) -> None:
-        super().__init__(f"is over {most} pixels (limits.image_pixels)")
+        super().__init__(f"is over {most} pixels, the most for its kind (limits.image_pixels)")
 
 
 def check_header(data: bytes, media_type: str, most_pixels: int) -> None:
@@ -82,6 +83,8 @@ class _Heif:
 
 def _open(data: bytes, media_type: str, most_pixels: int) -> Image.Image | _Heif:
     source = _READERS[media_type](BytesIO(data)) if media_type in _READERS else _open_heif(data)
+    if not (isinstance(source, JpegImageFile) and not source.info.get("progressive")):
+        most_pixels = int(most_pixels * DECODED_WHOLE_SHARE)
     if source.size[0] * source.size[1] > most_pixels:
         raise TooManyPixelsError(most_pixels)
     return source

@@ -100,6 +100,8 @@ class ServerSentEvents(JsonLines):
         if is_error:
             error = parse(data) if data.startswith(b"{") else {"message": data.decode(errors="replace")}
             return {"type": "error", "error": error.get("error") or error}
-        if data == b"[DONE]":
+        if data.startswith(b"{"):
+            return parse(data)
+        if data.upper() == b"[DONE]":
             return DONE
-        return parse(data) if data else None
+        return None if data.lower() in (b"", b"ping", b"keep-alive", b"keepalive", b"heartbeat") else parse(data)

@@ -13,6 +13,7 @@ from workers.providers.protocols.reader import Pieces, Reader
 
 class ChatCompletionsReader(Reader):
     reply_fields = ("choices",)
+    needs_a_reason = True
 
     def read(self, event: Json) -> Pieces:
         choice = (event.get("choices") or [{}])[0]
@@ -27,11 +28,12 @@ class ChatCompletionsReader(Reader):
         if usage := event.get("usage") or choice.get("usage") or (event.get("x_groq") or {}).get("usage"):
             self._count(usage)
         self.model = event.get("model") or self.model
+        self.has_strays |= not choice and any(map(event.get, ("message", "detail", "code")))
         self.ended |= self.stops_for(choice.get("finish_reason")) or event is DONE
 
     def read_whole(self, reply: Json) -> Pieces:
         choice = (reply["choices"] or [{}])[0]
-        yield from self.read(reply | {"choices": [{"delta": choice.get("message")} | choice]})
+        yield from self.read(reply | {"choices": [choice | {"delta": choice.get("message") or choice.get("delta")}]})
         self.ended |= "message" in choice
 
     def _say(self, delta: Json) -> Pieces:

@@ -21,12 +21,14 @@ class Reader(ABC):
     """Turns a protocol's events into a brain's. An event of an unexpected shape may raise whatever it happens to."""
 
     reply_fields: ClassVar[tuple[str, ...]]  # a reply that was not streamed has one of these
+    needs_a_reason: ClassVar[bool] = False  # its end marker comes after an error too
 
     def __init__(self, cap: Any) -> None:
         self.cap = cap  # the output cap that was sent
         self.ended = False  # the protocol's end marker has come
         self.truncated = False
         self.has_text = False
+        self.has_strays = False  # events that are no part of the protocol, and may be some server's errors
         self.input_tokens: Any = None
         self.output_tokens: Any = None
         self.cached_tokens: Any = None
@@ -84,7 +86,8 @@ class Reader(ABC):
                 yield from self._read_unstreamed(framing.bare.strip())
             elif framing.bare.startswith(b"{") and (error := parse(framing.bare).get("error")):
                 raise Failure.in_stream(error)
-        if not self.ended:
+        has_strays = self.has_strays or (framing.is_stream and framing.bare.strip())
+        if not self.ended or (has_strays and self.needs_a_reason and not self._has_reason):
             raise Failure(Cause.CUT)
         yield from self._tags.flush()
         model = self.model if isinstance(self.model, str) and self.model.isprintable() else ""
