@@ -104,4 +104,4 @@ class ServerSentEvents(JsonLines):
             return parse(data)
         if data.upper() == b"[DONE]":
             return DONE
-        return None if data.lower() in (b"", b"ping", b"keep-alive", b"keepalive", b"heartbeat") else parse(data)
+        return None if bytes(data).lower() in (b"", b"ping", b"keep-alive", b"keepalive", b"heartbeat") else parse(data)
