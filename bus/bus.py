@@ -7,12 +7,14 @@ from bus.conversations import Conversations
 from bus.credentials import Credentials
 from bus.dead import DeadLetters
 from bus.inbox import Inbox
+from bus.journal import Journals
 from bus.lanes import Lanes
 from bus.migration import open_store
 from bus.redis.bell import Bell
 from bus.redis.link import Link, Pools
 from bus.roster import Roster
 from bus.rows import Rows
+from bus.tool_calls import ToolCalls
 from bus.turns import Turns
 from bus.uploads import Uploads
 from schemas.settings import Settings
@@ -29,6 +31,8 @@ class Bus:
         self.inbox = Inbox(link, self.turn_bell)
         self.claims = Claims(link)
         self.lanes = Lanes(link)
+        self.journals = Journals(link)
+        self.tool_calls = ToolCalls(link)
         self.conversations = Conversations(link)
         self.rows = Rows(link)
         self.turns = Turns(link, self.turn_bell, self.conversations)

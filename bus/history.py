@@ -8,7 +8,8 @@ from typing_extensions import TypedDict
 
 from bus.redis.link import Link
 from bus.rows import Rows
-from schemas.records import ConversationRecord, NewRow
+from schemas.records import CallRow, ConversationRecord, NewRow
+from schemas.retelling import retell_briefly
 
 PAIR_WEIGHT = 256  # besides its text, so that every pair has an offset of its own
 SMALLEST_PAIR = 24  # bytes; so that a window of tiny pairs is also a short one
@@ -64,6 +65,7 @@ class _UserRow(TypedDict):
 class _AssistantRow(TypedDict):
     role: Literal["assistant"]
     text: str
+    calls: NotRequired[list[CallRow]]
 
 
 _PAIR = TypeAdapter(tuple[_UserRow, _AssistantRow]).validator
@@ -147,4 +149,5 @@ def _parse(place: _Place, user_row: bytes | None, assistant_row: bytes | None) -
     except ValidationError:
         return None
     attachments = tuple(user.get("attachments", ()))
-    return Pair(place.offset, place.size, user.get("turn_id"), user["text"], attachments, assistant["text"])
+    reply = retell_briefly(assistant["calls"], assistant["text"]) if "calls" in assistant else assistant["text"]
+    return Pair(place.offset, place.size, user.get("turn_id"), user["text"], attachments, reply)

@@ -123,7 +123,7 @@ def _run_outcome(run: Run, stored_turn: bytes | None) -> JobOutcome | None:
 
 def _outcome(turn: TurnRecord) -> JobOutcome:
     at = _moment(turn.ended_at or turn.queued_at)
-    if turn.state == "done":
+    if turn.state == "done" and not turn.error:
         return JobOutcome(run_id=turn.id, at=at, status="ok", conversation_id=turn.conversation)
     code = turn.error.code if turn.error else turn.state
     return JobOutcome(run_id=turn.id, at=at, status="failed", code=code, conversation_id=turn.conversation)

@@ -57,6 +57,7 @@ class Outcome(StrEnum):
     CANCELLED = "cancelled"
     FAILED = "failed"
     PASSED_ON = "passed_on"  # to a fallback
+    PARKED = "parked"
     HANDED_BACK = "handed_back"
     LOST = "lost"  # the lease was gone, and nothing was written
 
@@ -82,6 +83,36 @@ class Exchange:
     session: BrainSession | None
     other_model: str | None  # that the turn asked for, if not the brain's own
     trimmed: bool  # its prompt left out some of the history
+
+    def pair(self, *, is_unfinished: bool = False) -> "PairToStore":
+        """Of an unfinished one, the script that stores it adds the reply's text and status."""
+        user, reply, usage = self.user, self.reply, self.reply.usage
+        return PairToStore(
+            user=user.encode(),
+            reply=reply.encode(exclude={"text", "status"} if is_unfinished else None),
+            weight=pair_weight(user.text, "" if is_unfinished else reply.text),
+            doorway=self.doorway.encode() if self.doorway else None,
+            title=self.title,
+            attachments=user.attachments,
+            input_tokens=usage.input_tokens if usage else None,
+            output_tokens=usage.output_tokens if usage else None,
+            session=self.session,
+            trimmed=self.trimmed,
+        )
+
+
+@dataclass(slots=True)
+class PairToStore:
+    user: bytes  # rows go as JSON, which Lua splices and never parses
+    reply: bytes
+    weight: int
+    doorway: bytes | None
+    title: str | None
+    attachments: list[str] | None
+    input_tokens: int | None
+    output_tokens: int | None
+    session: BrainSession | None
+    trimmed: bool = False
 
 
 @dataclass
@@ -114,18 +145,9 @@ class Commit(Call[Outcome]):
     events: list[bytes]
     speaks: bool
     state: str
-    user: bytes  # rows go as JSON, which Lua splices and never parses
-    reply: bytes
-    doorway: bytes | None
-    weight: int
-    title: str | None
+    pair: PairToStore
     line: str | None
-    attachments: list[str] | None
-    input_tokens: int | None
-    output_tokens: int | None
-    session: BrainSession | None
-    trimmed: bool = False
-    asked_model: str | None = None
+    asked_model: str | None
 
 
 @dataclass
@@ -170,27 +192,9 @@ class Lanes:
 
     async def commit(self, turn: AdmittedTurn, position: int, events: Events, exchange: Exchange) -> Outcome:
         """`events` are those that no append has carried, and follow `position`."""
-        user, reply, usage = exchange.user, exchange.reply, exchange.reply.usage
-        call = Commit(
-            turn=turn.id,
-            token=turn.token,
-            position=position if position != turn.position else None,
-            events=events.encoded,
-            speaks=events.speaks,
-            state=exchange.state,
-            user=user.encode(),
-            reply=reply.encode(),
-            doorway=exchange.doorway.encode() if exchange.doorway else None,
-            weight=pair_weight(user.text, reply.text),
-            title=exchange.title,
-            line=exchange.line,
-            attachments=user.attachments,
-            input_tokens=usage.input_tokens if usage else None,
-            output_tokens=usage.output_tokens if usage else None,
-            session=exchange.session,
-            trimmed=exchange.trimmed,
-            asked_model=exchange.other_model,
-        )
+        appended_to = position if position != turn.position else None
+        pair, line = exchange.pair(), exchange.line
+        call = Commit(turn.id, turn.token, appended_to, *events, exchange.state, pair, line, exchange.other_model)
         return await self._link.run(call)
 
     async def fail(self, turn: AdmittedTurn, code: str, detail: str, *, line: str, fallback: bool) -> Outcome:

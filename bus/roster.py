@@ -19,6 +19,14 @@ class Slots(BaseModel):
     context_tokens: int | None = None  # what to set, if its server has turned out to take less than the settings say
 
 
+class SourceCard(BaseModel):
+    """An MCP server or the shell, as one worker finds it."""
+
+    state: Literal["starting", "ready", "failed"]
+    tools: int = 0
+    problem: str | None = None  # with its fix
+
+
 class WorkerCard(BaseModel):
     """What a worker says of itself at each heartbeat."""
 
@@ -26,6 +34,7 @@ class WorkerCard(BaseModel):
     host: str
     pid: int
     brains: Annotated[dict[str, Slots], LuaTable] = {}
+    tool_sources: Annotated[dict[str, SourceCard], LuaTable] = {}  # by group
     seen_at: int = 0
 
 

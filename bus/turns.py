@@ -15,6 +15,7 @@ from bus.redis.link import Link, parse_record
 from schemas.records import Conversation, Row, TurnRecord, TurnState, TurnView
 from schemas.refusals import Refusal
 
+_OF_RUNNING = (b"lease:", b"call:")
 _State = Annotated[TurnState, BeforeValidator(lambda state: state.decode())]
 
 
@@ -106,11 +107,15 @@ class Turns:
 
     async def open(self, brains: list[str]) -> AsyncIterator[TurnRecord]:
         """The running turns, then those that wait for each of these brains, oldest first."""
-        keys, cursor = self._link.keys, b"0"
+        keys, cursor, listed = self._link.keys, b"0", set[bytes]()
         while True:
-            cursor, timers = await self._link.send("ZSCAN", keys.timers, cursor, "MATCH", "lease:*", "COUNT", 1000)
-            for turn in await self._records([timer.removeprefix(b"lease:") for timer in timers[::2]]):
-                yield turn
+            cursor, timers = await self._link.send("ZSCAN", keys.timers, cursor, "COUNT", 1000)
+            # A running turn has a lease or, while it is parked, a timer for each call that it waits for.
+            ids = {timer.partition(b":")[2].split()[0] for timer in timers[::2] if timer.startswith(_OF_RUNNING)}
+            for turn in await self._records(sorted(ids - listed)):
+                if turn.state == "running":
+                    yield turn
+            listed |= ids
             if int(cursor) == 0:
                 break
         for brain in brains:

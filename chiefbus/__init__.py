@@ -6,6 +6,7 @@ from schemas.brains import (
     BrainConfig,
     BrainError,
     BrainEvent,
+    CallResult,
     ContextOverflowError,
     Finish,
     Message,
@@ -16,7 +17,10 @@ from schemas.brains import (
     RetryError,
     SafetyError,
     SetupError,
+    Step,
     Text,
+    Tool,
+    ToolCall,
 )
 
 __all__ = [
@@ -25,6 +29,7 @@ __all__ = [
     "BrainConfig",
     "BrainError",
     "BrainEvent",
+    "CallResult",
     "ContextOverflowError",
     "Finish",
     "Message",
@@ -35,5 +40,8 @@ __all__ = [
     "RetryError",
     "SafetyError",
     "SetupError",
+    "Step",
     "Text",
+    "Tool",
+    "ToolCall",
 ]

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+CallStatus = Literal["ok", "error", "denied", "unknown"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,6 +51,44 @@ class Message:
     attachments: Sequence[Attachment] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """Something that the model may ask for. `parameters` is the JSON Schema of its arguments."""
+
+    name: str
+    description: str
+    parameters: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """The model asks for a tool. Yield every call of a step, then end: the worker runs them and calls again."""
+
+    name: str
+    arguments: Mapping[str, Any] | str = field(repr=False)  # as text, it is read as JSON
+    id: str | None = None  # the provider's own, if it needs it back
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CallResult:
+    """A call of an earlier step, and what came of it. Unless the status is "ok", `result` says why."""
+
+    name: str
+    arguments: Mapping[str, Any] = field(repr=False)  # empty, if what the model wrote was no JSON object
+    id: str | None
+    status: CallStatus
+    result: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Step:
+    """An earlier model call of this turn, which asked for tools."""
+
+    text: str = field(repr=False)
+    calls: Sequence[CallResult]
+    raw: Any = field(default=None, repr=False)  # its `Finish.raw`, if it was this brain's and this model's
+
+
 @dataclass(slots=True, kw_only=True, repr=False)
 class Prompt:
     """Everything a brain knows of a turn. `history` is whole pairs, oldest first, already fitted to the context."""
@@ -71,6 +110,8 @@ class Prompt:
     person: str | None = None  # the speaker; None if the turn is automated
     automated: bool = False
     session: str | None = None  # what this brain's last `Finish` here gave, if it can be gone on with
+    tools: Sequence[Tool] = ()
+    steps: Sequence[Step] = ()  # they follow `message`, oldest first
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,9 +139,10 @@ class Finish:
     cached_tokens: int | None = None  # those of the input that came from a cache
     dollars: float | None = None
     session: str | None = field(default=None, repr=False)
+    raw: Any = field(default=None, repr=False)  # a step's output in the provider's own form, as JSON values
 
 
-BrainEvent = Text | Reasoning | Finish
+BrainEvent = Text | Reasoning | ToolCall | Finish
 
 
 class Brain(ABC):
@@ -115,6 +157,10 @@ class Brain(ABC):
 
     def accepts(self, media_type: str, model: str | None) -> bool:
         """Whether to be handed attachments of this type. Text files that are not accepted join the message."""
+        return False
+
+    def takes_tools(self, model: str | None) -> bool:
+        """Whether to be handed `Prompt.tools` and `Prompt.steps`."""
         return False
 
     async def check(self) -> None:  # noqa: B027

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, TypeAdapter, model_validator
 
-from schemas.names import BrainName, Label, TurnId
+from schemas.names import BrainName, Label, ToolGroup, TurnId
 from schemas.requests import Report, Request, Turn
 
 
@@ -20,6 +20,7 @@ class _Envelope(Request):
 class TurnEnvelope(_Envelope):
     kind: Literal["turn"]
     brain: BrainName | None = None
+    tools: list[ToolGroup] = Field(default_factory=list)  # a scheduled job's grant; no request can set it
     body: Turn
 
     @model_validator(mode="after")

@@ -13,6 +13,9 @@ SoulId = Annotated[str, StringConstraints(min_length=1, max_length=80)]
 Surface = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9-]*$", max_length=40)]
 TurnId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{16,64}$")]
 ClientId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{8,100}$")]
+ServerName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$", max_length=32)]
+ToolName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$", max_length=64)]
+ToolGroup = Annotated[str, StringConstraints(pattern=r"^(mcp:)?[A-Za-z][A-Za-z0-9_-]*$", max_length=36)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=255)]
 
 

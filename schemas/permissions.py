@@ -1,10 +1,14 @@
 """What each person may use. It follows a turn's viewer, whether the turn is automated or not."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from schemas.refusals import Refusal
 from schemas.requests import Turn
 from schemas.settings import Person, Settings
+
+SHELL = "shell"
+BUILT_IN_GROUPS = (SHELL, "memory", "reminders")
 
 _NO_TABLE = Person()
 
@@ -26,8 +30,24 @@ class Permissions(NamedTuple):
         return _or_first(self.settings.household.soul, self.table.souls)
 
     @property
+    def approves(self) -> bool:
+        return self._is_owner if self.table.approves is None else self.table.approves
+
+    @property
+    def tools(self) -> frozenset[str]:
+        """The groups that this person may use."""
+        if self.table.tools is not None:
+            return tool_groups(self.table.tools)
+        return tool_groups([SHELL, *(f"mcp:{name}" for name in self.settings.mcp)]) if self._is_owner else frozenset()
+
+    @property
     def may_use_shell(self) -> bool:
-        return self.person == self.settings.household.owner or self.person not in self.settings.people
+        """Also a plug-in's own, which is closed only to someone who has a table that grants none."""
+        return self._is_owner or self.person not in self.settings.people or SHELL in self.tools
+
+    @property
+    def _is_owner(self) -> bool:
+        return self.person == self.settings.household.owner
 
     def conversation_refusal(self, soul: str | None, *, private: bool) -> Refusal | None:
         """With no `soul`, of the room, which keeps its own."""
@@ -54,6 +74,11 @@ class Permissions(NamedTuple):
 
     def _not_allowed(self, what: str, setting: str) -> Refusal:
         return Refusal(403, "not_allowed", f"{self.person} may not {what} (people.{self.person}.{setting})")
+
+
+def tool_groups(names: Iterable[str]) -> frozenset[str]:
+    """In a `tools` list, any name but a built-in group's is an MCP server's."""
+    return frozenset(name if name in BUILT_IN_GROUPS else "mcp:" + name.removeprefix("mcp:") for name in names)
 
 
 def default_brain_of(turn: Turn, sender: str, settings: Settings) -> str:

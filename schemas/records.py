@@ -1,9 +1,10 @@
 """What the bus stores, and the views of it that callers get."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from schemas.brains import CallStatus
 from schemas.refusals import Refusal
 
 TurnState = Literal["queued", "admitted", "running", "done", "refused", "failed", "cancelled", "expired"]
@@ -12,6 +13,33 @@ TurnState = Literal["queued", "admitted", "running", "done", "refused", "failed"
 class Usage(BaseModel):
     input_tokens: int | None = None
     output_tokens: int | None = None
+
+
+class Problem(BaseModel):
+    code: str
+    detail: str
+
+
+class CallRow(BaseModel):
+    """A call, as its turn's assistant row keeps it."""
+
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+    status: CallStatus
+    result: str = Field(description="Its start.")
+
+
+class Approval(BaseModel):
+    """A call that waits for a person's yes or no."""
+
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+    expires_at: str
+    turn_id: str
+    conversation_id: str
+    person: str = Field(description="The turn's viewer.")
 
 
 class _Stamp(BaseModel):
@@ -39,12 +67,14 @@ class NewRow(BaseModel):
     emotion: str | None = None
     pippa_avatar_preset: str | None = None
     status: Literal["complete", "truncated", "cancelled", "ok", "failed"] | None = None
+    calls: list[CallRow] | None = None
+    error: Problem | None = None  # why a turn that had acted was cut short
     room_message_id: str | None = None
     key: str | None = None
     conversation_id: str | None = None
 
-    def encode(self) -> bytes:
-        return self.__pydantic_serializer__.to_json(self, exclude_none=True)
+    def encode(self, exclude: set[str] | None = None) -> bytes:
+        return self.__pydantic_serializer__.to_json(self, exclude_none=True, exclude=exclude)
 
 
 class Row(NewRow, _Stamp):
@@ -84,16 +114,12 @@ class ConversationRecord(BaseModel):
     last_reply: int | None = None  # the number of its latest assistant row
     last_answered: str | None = None  # the turn that stored that row, unless it was imported
     session: str | None = None  # a digest of who may have the session of that reply; the index holds its text
+    asking: str | None = None  # the speaker of the last turn here that asked for an approval
     last_turn: str | None = None  # the latest to be admitted; each names the one before it
 
     @property
     def row_numbers(self) -> range:
         return range(self.first_row, self.last_row + 1)
-
-
-class Problem(BaseModel):
-    code: str
-    detail: str
 
 
 class TurnView(BaseModel):
@@ -145,12 +171,17 @@ class TurnRecord(BaseModel):
     cancel: bool = False  # asked for while it runs
     crashes: int = 0
     attempt: int = 0  # counts its claims, and the model calls that were made again under one
+    journal: bool = False  # it has one
+    acted: bool = False  # a write has begun, so every ending but a delete stores its pair
+    entered: bool = False  # a brain that is not repeatable has it, so it can never be run again
+    parked: bool = False  # it is running, but holds no lease: its calls wait for a person or an app
 
     # Once it has ended. Most of the above is then dropped.
     reply: int | None = None  # the number of its assistant row
     error: Problem | None = None
     status: int | None = None  # of its refusal
     last_event: int = 0
+    answers: dict[str, str] | None = None  # for each call "approve", "deny" or nothing, so that a repeat is known
     ended_at: int | None = None  # only if it reports
     retry: str | None = None  # the turn that took its dead letter, if it reports
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from schemas.settings import Household
+from schemas.requests import Turn
+from schemas.settings import Household, Limits
 
 MAX_FAULTS = 20
 _FIELD_NAME = re.compile(r"[\w.$-]{1,64}")
@@ -39,8 +40,12 @@ TURN_NOT_FOUND = Refusal(404, "turn_not_found", "turn not found")
 ATTACHMENT_NOT_FOUND = Refusal(404, "attachment_not_found", "attachment not found")
 
 
-def too_many_attachments(limit: int) -> Refusal:
-    return Refusal(422, "invalid_request", f"A turn takes at most {limit} attachments (limits.attachments)")
+def over_limit(turn: Turn, limits: Limits) -> tuple[str, Refusal] | None:
+    """The list that is too long, if any. Each has a limit of the same name."""
+    for name in ("attachments", "host_tools"):
+        if len(getattr(turn, name)) > (most := getattr(limits, name)):
+            return name, Refusal(422, "invalid_request", f"A turn takes at most {most} {name} (limits.{name})")
+    return None
 
 
 def faults(error: ValidationError) -> list[dict[str, str]]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
 from schemas.brains import Effort
-from schemas.names import ClientId, Label, Name, SoulId, Surface
+from schemas.names import ClientId, Label, Name, SoulId, Surface, ToolName
 
 MAX_DEPTH = 64
 MAX_FIELDS = 100
@@ -15,6 +15,16 @@ MAX_LINE = 280
 _BREAK_OR_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 
 Title = Annotated[str, StringConstraints(max_length=200)]
+
+
+def not_too_deep(value: dict[str, Any]) -> dict[str, Any]:
+    level: list[Any] = [value]
+    for _ in range(MAX_DEPTH - 1):
+        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
+        level = [child for child in children if isinstance(child, dict | list)]
+        if not level:
+            return value
+    raise ValueError(f"JSON nests at most {MAX_DEPTH} deep")
 
 
 class Request(BaseModel):
@@ -32,6 +42,21 @@ class Request(BaseModel):
         if None in data.values():
             return {name: value for name, value in data.items() if value is not None or name not in cls.model_fields}
         return data
+
+
+class HostTool(Request):
+    """A tool that the sending app runs itself."""
+
+    name: ToolName
+    description: str = ""
+    parameters: dict[str, Any] = Field({"type": "object", "properties": {}}, description="A JSON Schema.")
+
+    @field_validator("parameters")
+    @classmethod
+    def _is_of_an_object(cls, schema: dict[str, Any]) -> dict[str, Any]:
+        if schema.get("type", "object") != "object":
+            raise ValueError('must be the schema of an object: set "type": "object"')
+        return not_too_deep(schema)
 
 
 class Turn(Request):
@@ -56,6 +81,7 @@ class Turn(Request):
     reasoning_effort: Effort | None = None
     tools_enabled: bool = True
     bash_enabled: bool = True
+    host_tools: list[HostTool] = Field(default_factory=list, fail_fast=True)
     pippa_avatar_preset: Name | None = Field(None, description="The avatar set whose emotions the reply may use.")
 
     @property
@@ -67,13 +93,14 @@ class Turn(Request):
     def _is_plain(cls, context: dict[str, Any]) -> dict[str, Any]:
         if not isinstance(context.get("incognito"), bool | None):
             raise ValueError("incognito must be true or false")
-        level: list[Any] = [context]
-        for _ in range(MAX_DEPTH - 1):
-            children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
-            level = [child for child in children if isinstance(child, dict | list)]
-            if not level:
-                return context
-        raise ValueError(f"JSON nests at most {MAX_DEPTH} deep")
+        return not_too_deep(context)
+
+    @field_validator("host_tools")
+    @classmethod
+    def _have_names_of_their_own(cls, tools: list[HostTool]) -> list[HostTool]:
+        if len({tool.name for tool in tools}) < len(tools):
+            raise ValueError("two tools have the same name")
+        return tools
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -122,6 +149,15 @@ class NewConversation(Request):
 class ConversationChange(Request):
     title: Title | None = None
     screen_safe: bool | None = None
+
+
+class CallClaim(Request):
+    key: Label = Field(description="Any text of the app's own. Claiming again with the same one is safe.")
+
+
+class HostResult(Request):
+    content: str
+    is_error: bool = False
 
 
 class Quiet(Request):

@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from schemas.cron import plain_cron
-from schemas.names import BrainName, Name, SoulId, Surface
+from schemas.names import BrainName, Name, ServerName, SoulId, Surface, ToolGroup
 
 MIB = 2**20
 HOUR = 3600
@@ -82,6 +82,8 @@ class Person(Table):
     souls: list[SoulId] | None = Field(None, min_length=1)
     personas: bool = True
     private: bool = True
+    tools: list[ToolGroup] | None = None  # all for the owner, and the built-in groups for the others
+    approves: bool | None = None  # the owner alone
 
 
 class Door(Table):
@@ -116,6 +118,8 @@ class BrainTable(Table):
     max_output_tokens: PositiveInt | None = None
     timeout_seconds: Seconds | None = None
     options: dict[str, Any] = {}
+    tools: bool = True
+    repeatable: bool = True
 
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:
@@ -131,6 +135,7 @@ class Job(Table):
     prompt: str | None = Field(None, pattern=r"\S")
     brain: BrainName | None = None
     timeout_seconds: Seconds = 300
+    tools: list[ToolGroup] = []
 
     @field_validator("cron")
     @classmethod
@@ -145,6 +150,36 @@ class Job(Table):
         return self
 
 
+class ToolTable(Table):
+    ask: Annotated[Literal["writes", "always", "never"], AnyCase] | list[str] = "writes"
+    timeout_seconds: Seconds = 60
+
+
+class McpServer(ToolTable):
+    command: str | None = Field(None, pattern=r"\S")
+    args: list[str] = []
+    env: dict[str, str] = Field({}, repr=False)
+    cwd: Path | None = None
+    url: Annotated[str, _url_of("http", "https")] | None = Field(None, repr=False)
+    headers: dict[str, str] = Field({}, repr=False)
+    only: list[str] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("set either command or url")
+        if self.url and (self.args or self.env or self.cwd):
+            raise ValueError("args, env and cwd go with command, not with url")
+        if self.command and self.headers:
+            raise ValueError("headers go with url, not with command")
+        return self
+
+
+class Shell(ToolTable):
+    folder: Path = Path("workspace")
+    confine: bool = True
+
+
 class Limits(Table):
     body_bytes: PositiveInt = 4 * MIB
     upload_bytes: PositiveInt = 20 * MIB
@@ -157,6 +192,11 @@ class Limits(Table):
     dead_letters: PositiveInt = 1_000
     wait_seconds: Seconds = HOUR
     call_seconds: Seconds = 600
+    host_tools: PositiveInt = 128
+    tool_calls: PositiveInt = 40
+    tool_result_bytes: PositiveInt = 64 * 1024
+    approval_seconds: Seconds = 600
+    host_call_seconds: Seconds = 60
 
 
 class Lifetimes(Table):
@@ -188,6 +228,8 @@ class Settings(Table):
     souls: dict[SoulId, Soul] = {}
     brains: dict[BrainName, BrainTable] = {}
     jobs: dict[Name, Job] = {}
+    mcp: dict[ServerName, McpServer] = {}
+    shell: Shell | None = None
     limits: Limits = Limits()
     lifetimes: Lifetimes = Lifetimes()
     workers: Workers = Workers()

@@ -11,7 +11,7 @@ return each(function(call)
     finish(turn, call.refusal and "refused" or "cancelled", call.refusal or CANCELLED)
   elseif call.refusal then
     return turn.state
-  elseif turn.state == "admitted" then
+  elseif turn.state == "admitted" or turn.parked then
     finish(turn, "cancelled", CANCELLED)
   elseif turn.state == "running" then
     turn.cancel = true

@@ -1,5 +1,5 @@
 -- Lease ready turns of one brain to a worker. What it returns is passed on unread: the worker parses it.
--- include finish
+-- include lanes
 
 local function lease(turn, token)
   stop_waiting(turn)
@@ -19,9 +19,7 @@ end
 local function lease_if_due(turn, token)
   if turn.state ~= "admitted" then return nil end -- it was written off
   if not is_stale(turn) then return lease(turn, token) end
-  stop_waiting(turn)
-  turn.state = "running" -- as far as its ready queue goes, which it has left
-  expire(turn)
+  set_timer("brain", turn.brain, now()) -- its review expires the turn
 end
 
 even_when_full()

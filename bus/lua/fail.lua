@@ -2,13 +2,15 @@
 -- include finish
 
 return each_leased(function(turn, call)
-  if end_if_cancelled(turn) then return "cancelled" end
+  local problem = { code = call.code, detail = call.detail, line = call.line }
+  local ended = end_unless_resumable(turn, problem)
+  if ended then return ended end
   if call.fallback and find_fallback(turn, is_served) then
     requeue(turn)
     fall_back(turn, true)
     make_ready(turn, true)
     return "passed_on"
   end
-  finish(turn, "failed", { code = call.code, detail = call.detail, line = call.line })
+  finish(turn, "failed", problem)
   return "failed"
 end)

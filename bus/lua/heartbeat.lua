@@ -43,7 +43,9 @@ local function in_grace()
 end
 
 local function reclaim(turn)
-  if turn.state ~= "running" or end_if_cancelled(turn) then return end
+  if turn.state ~= "running" or turn.parked then return end
+  local died = { code = "worker_crashed", detail = "Its worker died, and its brain is not repeatable" }
+  if end_unless_resumable(turn, died) then return end
   turn.crashes = (turn.crashes or 0) + 1
   -- A suspect runs with no other suspect in its process, so these crashes are the ones that point at it.
   if turn.crashes >= constants.suspect_crashes + SUSPECT_STRIKES then
@@ -82,6 +84,9 @@ local function fire(timer, grace, reclaimed, written_off)
   elseif kind == "lease" then
     with_turn(id, reclaim)
     reclaimed[#reclaimed + 1] = id
+  elseif kind == "call" then
+    score_later(key.approvals, id .. " " .. other, false) -- also that of a turn which is gone
+    if load_turn(id) then with_turn(id, function(turn) time_out_call(turn, other) end) end
   elseif kind == "brain" then
     review_brain(id, grace)
   elseif kind == "private" then

@@ -18,6 +18,8 @@ class Keys:
         self.turn = prefix + "turn:"  # JSON record, without words
         self.envelope = prefix + "envelope:"  # an open turn's words
         self.events = prefix + "events:"  # list of "<name> <JSON>"; an event's id is its position
+        self.journal = prefix + "journal:"  # hash: an open turn's frozen prompt, steps, calls and results
+        self.approvals = prefix + "approvals"  # sorted set: "<turn> <call>" by expiry
         self.request = prefix + "request:"  # digest of a request id -> turn id
         self.receipt = prefix + "receipt:"  # a report's verdict, until its sender collects it
         self.report_rate = prefix + "report-rate"  # reports in the current minute

@@ -84,6 +84,8 @@ def settings_for(script: Script, settings: Settings) -> bytes:
         "unserved": workers.unserved_seconds,
         "served": DAY,
         "wait": limits.wait_seconds,
+        "approval": limits.approval_seconds,
+        "host_call": limits.host_call_seconds,
         "events": lifetimes.events_seconds,
         "turn": lifetimes.turn_seconds,
         "private": lifetimes.private_seconds,

@@ -5,6 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
+from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
 
 from bus.bus import Bus
@@ -12,6 +13,7 @@ from chiefbus.door.callers import IdentifyCaller
 from chiefbus.door.errors import AnswerFailures, Error, on_http_error, on_invalid_parameter
 from chiefbus.door.routes import (
     avatars,
+    calls,
     chat,
     console,
     conversations,
@@ -23,10 +25,10 @@ from chiefbus.door.routes import (
     turns,
     uploads,
 )
-from schemas.requests import ConversationChange, Login, NewConversation, Quiet, Report, Turn
+from schemas.requests import CallClaim, ConversationChange, HostResult, Login, NewConversation, Quiet, Report, Turn
 
-ROUTES = (chat, turns, conversations, reports, uploads, avatars, quiet, login, operators, health, console)
-BODIES = (Turn, Report, NewConversation, ConversationChange, Quiet, Login)
+ROUTES = (chat, turns, calls, conversations, reports, uploads, avatars, quiet, login, operators, health, console)
+BODIES = (Turn, Report, NewConversation, ConversationChange, Quiet, Login, CallClaim, HostResult)
 
 
 class DoorApp(FastAPI):
@@ -35,7 +37,9 @@ class DoorApp(FastAPI):
         self.version = version("chiefbus")
         document = super().openapi()
         components = document["components"]
-        components["schemas"] |= {model.__name__: model.model_json_schema() for model in BODIES}
+        components["schemas"] |= models_json_schema(
+            [(model, "validation") for model in BODIES], ref_template="#/components/schemas/{model}"
+        )[1]["$defs"]
         components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{}, {"token": []}]
         return document

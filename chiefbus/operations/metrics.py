@@ -15,7 +15,9 @@ from bus.bus import Bus
 from bus.latency import histogram
 from bus.roster import Role, RosterSnapshot
 from bus.stats import Reading, Stats
+from schemas.brains import CallStatus
 from schemas.jobs import JobStatus
+from schemas.settings import Settings
 from schemas.status import OUTCOMES
 from workers.admission.gate import OVERRIDE_FORBIDDEN, RULES
 from workers.jobs.control import list_jobs
@@ -43,7 +45,7 @@ Series = Mapping[tuple[str, ...], float]
 
 async def scrape(bus: Bus) -> bytes:
     reading = await Stats(bus.link).read(catalog.known(bus.settings))
-    return generate_latest(_Scrape(reading, await bus.roster.read(), await list_jobs(bus), bus.settings.named_brains()))
+    return generate_latest(_Scrape(reading, await bus.roster.read(), await list_jobs(bus), bus.settings))
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +53,7 @@ class _Scrape:
     reading: Reading
     roster: RosterSnapshot
     jobs: list[JobStatus]
-    named_brains: set[str]
+    settings: Settings
 
     def collect(self) -> Iterable[Metric]:
         return [*self._queues(), *self._totals(), self._first_text(), *self._workers(), *self._jobs()]
@@ -87,6 +89,18 @@ class _Scrape:
             ("brain",),
             {(brain,): self.reading.counts("trimmed", brain).total() for brain in self.reading.brains},
         )
+        servers = {"host", *self.settings.mcp, *(["shell"] if self.settings.shell else [])}
+        servers.update(server for metric, _, server in self.reading.counters if metric == "calls")
+        yield _family(
+            "tool_calls_total",
+            "Calls that ended.",
+            ("server", "status"),
+            {
+                (server, status): self.reading.counters.get(("calls", status, server), 0)
+                for server in sorted(servers)
+                for status in get_args(CallStatus)
+            },
+        )
         yield _family("refusals_total", "Turns and reports refused.", ("code",), self._all("refusals", REFUSAL_CODES))
         yield _family("reports_total", "Reports stored.", ("status",), self._all("reports", ("ok", "failed")))
 
@@ -116,7 +130,7 @@ class _Scrape:
             ("brain",),
             {(name,): name in cooling for name in brains},
         )
-        in_use = {name for name in brains if name in self.named_brains or roster.serving(name)}
+        in_use = {name for name in brains if name in self.settings.named_brains() or roster.serving(name)}
         faults = {name: card.fault.code for name, card in roster.brains.items() if card.fault and name in in_use}
         yield _family(
             "brain_failing",

@@ -12,10 +12,12 @@ import bus.archive
 import bus.jobs
 import bus.stats
 from bus.errors import DataError
+from bus.lanes import PairToStore
 from bus.redis.calls import Call, codec_of
 from bus.redis.keys import Keys
 from bus.redis.scripts import assemble, settings_for
 from bus.verdicts import InvalidVerdict, ReportVerdict, TurnVerdict
+from schemas.journal import CallRecord
 from schemas.records import ConversationRecord, TurnRecord
 from schemas.settings import Settings
 from tests.conftest import need
@@ -45,6 +47,8 @@ def test_a_script_names_only_what_python_gives_it(name, tmp_path):
     assert members("call", own_text) <= fields(CALLS[name])
     assert members("verdict", script.source) <= fields(TurnVerdict, ReportVerdict, InvalidVerdict)
     assert members("(?:turn|ended)", script.source) <= {*TurnRecord.model_fields, "alias"}
+    assert members("record", script.source) <= {*CallRecord.model_fields, "previous"}
+    assert members("pair", script.source) <= fields(PairToStore)
     assert members("conversation", script.source) <= set(ConversationRecord.model_fields)
     assert members("key", script.source) <= set(vars(Keys("home")))
     assert members("settings", script.source) == set(re.findall(r'"(\w+)":', given))

@@ -27,6 +27,17 @@ ROUTES = {
     "GET /api/turns/{turn_id}": (BY_SIGHT, {}),
     "GET /api/turns/{turn_id}/events": (BY_SIGHT, {}),
     "POST /api/turns/{turn_id}/cancel": (BY_SIGHT, {}),
+    "POST /api/turns/{turn_id}/calls/{call_id}/approve": ((404, UNSEEN, UNSEEN, 403, 403, 401, 401), {}),
+    "POST /api/turns/{turn_id}/calls/{call_id}/deny": ((404, UNSEEN, UNSEEN, 403, 403, 401, 401), {}),
+    "POST /api/turns/{turn_id}/calls/{call_id}/claim": (
+        (404, UNSEEN, UNSEEN, 403, 403, 401, 401),
+        {"json": {"key": "a"}},
+    ),
+    "POST /api/turns/{turn_id}/calls/{call_id}/result": (
+        (404, UNSEEN, UNSEEN, 403, 403, 401, 401),
+        {"json": {"content": ""}},
+    ),
+    "GET /api/approvals": (ANYONE, {}),
     "POST /api/conversations": ((OK, 409, 409, OK, 403, 401, 401), {"json": {"client_id": "the-owners-thread"}}),
     "GET /api/conversations": (ANYONE, {}),
     "GET /api/conversations/{conversation_id}": (BY_SIGHT, {}),
@@ -94,7 +105,7 @@ async def test_each_route_answers_each_caller_as_listed(start, caller):
     turn = await house.ask(WORDS, conversation_id=conversation_id, attachments=[upload_id])
     letters = [(await house.ask(conversation_id=conversation_id, model="broken"))["turn_id"] for _ in range(2)]
     secrets = {"conversation_id": conversation_id, "upload_id": upload_id, "turn_id": turn["turn_id"]}
-    others = {"brain": "echo", "preset": "chef", "emotion": "sad", "name": "no-such-job"}
+    others = {"brain": "echo", "preset": "chef", "emotion": "sad", "name": "no-such-job", "call_id": "1-1"}
     headers = await credential_of(house, caller)
     await house.quiet(caller == "owner in Quiet Mode")
 

@@ -13,7 +13,7 @@ from schemas.envelopes import ReportEnvelope, TurnEnvelope
 from schemas.names import ROOM, new_id
 from schemas.permissions import Permissions, default_brain_of
 from schemas.records import Conversation, NewRow, TurnRecord, Upload
-from schemas.refusals import ATTACHMENT_NOT_FOUND, Refusal, too_many_attachments
+from schemas.refusals import ATTACHMENT_NOT_FOUND, Refusal, over_limit
 from schemas.requests import Turn
 from schemas.settings import Settings
 from schemas.visibility import Viewer
@@ -26,10 +26,8 @@ def on_turn(
     body = envelope.body
     sender = Viewer(settings.household, envelope.viewer or settings.household.owner, body.automated, facts.quiet)
     envelope.brain = envelope.brain or default_brain_of(body, sender.person, settings)
-    if len(body.attachments) > settings.limits.attachments:
-        place: Placement | Refusal = too_many_attachments(settings.limits.attachments)
-    else:
-        place = judge_turn(body, sender, facts.conversations)
+    over = over_limit(body, settings.limits)
+    place = over[1] if over else judge_turn(body, sender, facts.conversations)
     if isinstance(place, Refusal):
         return TurnVerdict(entry.id, first_record(envelope, settings, queued_at=entry.queued_at), place)
 

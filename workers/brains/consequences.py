@@ -32,6 +32,10 @@ class OutputSpentError(PermanentError):
     pass
 
 
+class TooManyCallsError(BrainError):
+    pass
+
+
 class DamagedDataError(BrainError):
     pass
 
@@ -63,6 +67,7 @@ _CONSEQUENCES = {  # the first that fits
     SafetyError: Consequence("safety_refusal", Blame.TURN, may_fall_back=False),
     DamagedDataError: Consequence("internal_error", Blame.NEITHER, may_fall_back=False),
     OutputSpentError: Consequence("brain_rejected", Blame.EITHER),
+    TooManyCallsError: Consequence("too_many_calls", Blame.TURN, may_fall_back=False),
     PermanentError: Consequence("brain_rejected", Blame.EITHER),
     BrainError: Consequence("brain_rejected", Blame.EITHER),
 }

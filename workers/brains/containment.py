@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 import structlog
@@ -56,8 +56,16 @@ async def contained(work: Coroutine[Any, Any, T], config: BrainConfig, seconds: 
 
 
 def accepts(brain: Brain, media_type: str, model: str | None) -> bool:
+    return _ask(brain, lambda: brain.accepts(media_type, model))
+
+
+def takes_tools(brain: Brain, model: str | None) -> bool:
+    return _ask(brain, lambda: brain.takes_tools(model))
+
+
+def _ask(brain: Brain, question: Callable[[], object]) -> bool:
     try:
-        return bool(brain.accepts(media_type, model))
+        return bool(question())
     except BaseException as error:
         raise _as_brain_error(error, brain.config, None) from None
 

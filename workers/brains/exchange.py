@@ -2,19 +2,20 @@
 
 import contextlib
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import structlog
 
 from bus.lanes import AdmittedTurn, BrainSession, Exchange
 from schemas.brains import BrainConfig, Finish
+from schemas.journal import StepRecord
 from schemas.names import ROOM
 from schemas.records import NewRow, Usage
 from schemas.requests import first_line
 from schemas.settings import Settings
 from workers.brains.containment import fit_to_show
 from workers.brains.prompt import session_scope
-from workers.brains.reply import Draft
 from workers.brains.served import ServedBrain
 
 TITLE_CHARACTERS = 60
@@ -23,10 +24,17 @@ log = structlog.get_logger()
 
 
 def exchange_of(
-    turn: AdmittedTurn, draft: Draft, finish: Finish | None, served: ServedBrain, *, trimmed: bool
+    turn: AdmittedTurn,
+    text: str,
+    emotion: str | None,
+    finish: Finish | None,
+    steps: Sequence[StepRecord],
+    served: ServedBrain,
+    *,
+    trimmed: bool,
 ) -> Exchange:
-    """With no `finish`, the turn was cancelled part of the way through its reply."""
-    body, text, conversation = turn.envelope.body, draft.text, turn.conversation
+    """With no `finish`, the turn is cut short."""
+    body, conversation = turn.envelope.body, turn.conversation
     source, request_id = body.source, body.external_request_id
     config, settings = served.brain.config, served.bus.settings
     status: Literal["complete", "truncated", "cancelled"] = "cancelled"
@@ -50,8 +58,8 @@ def exchange_of(
         text=text,
         brain=turn.brain,
         model=_model(named or turn.asked_model or config.model, config),
-        usage=_usage(finish) if finish else None,
-        emotion=draft.emotion,
+        usage=_usage([*steps, finish] if finish else steps),
+        emotion=emotion,
         pippa_avatar_preset=body.pippa_avatar_preset,
         status=status,
         turn_id=turn.id,
@@ -78,7 +86,7 @@ def exchange_of(
 def costs_of(finish: Finish | None) -> dict[str, float]:
     """For the log: what the brain said of its call, beyond the usage that its row keeps."""
     costs: dict[str, float] = {}
-    if finish and (cached := _tokens(finish.cached_tokens)):
+    if finish and (cached := tokens(finish.cached_tokens)):
         costs["cached_tokens"] = cached
     if finish and isinstance(finish.dollars, int | float) and 0 <= finish.dollars < math.inf:
         costs["dollars"] = finish.dollars
@@ -101,11 +109,12 @@ def _model(name: object, config: BrainConfig) -> str | None:
     return fit_to_show(str(name), config) if name else None
 
 
-def _usage(finish: Finish) -> Usage | None:
-    counts = _tokens(finish.input_tokens), _tokens(finish.output_tokens)
-    return None if counts == (None, None) else Usage(input_tokens=counts[0], output_tokens=counts[1])
+def _usage(calls: Sequence[StepRecord | Finish]) -> Usage | None:
+    given, taken = [tokens(call.input_tokens) for call in calls], [tokens(call.output_tokens) for call in calls]
+    totals = [None if set(counts) <= {None} else sum(filter(None, counts)) for counts in (given, taken)]
+    return None if totals == [None, None] else Usage(input_tokens=totals[0], output_tokens=totals[1])
 
 
-def _tokens(count: object) -> int | None:
+def tokens(count: object) -> int | None:
     """A count that Redis can add up. A provider or a plug-in may report anything."""
     return count if type(count) is int and 0 <= count < 2**40 else None

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from bus.bus import Bus
 from bus.errors import persistently
 from bus.history import Window
 from bus.lanes import AdmittedTurn
 from bus.redis.link import digest
-from schemas.brains import Brain, Message, Prompt
+from schemas.brains import Message, Prompt
+from schemas.journal import FrozenPrompt, Shape
 from schemas.permissions import Permissions
+from schemas.retelling import with_steps_retold
 from schemas.settings import Settings
-from workers.brains.attachments import Attachments
-from workers.brains.sizes import message_size, text_size
-from workers.brains.system_prompt import clock_line, system_prompt
+from workers.brains.served import ServedBrain
+from workers.brains.sizes import message_size, size_without_history, text_size
 from workers.providers.protocols.history import paragraphs, with_notes_for_attachments
 from workers.providers.wire_brain import WireBrain
 
@@ -24,10 +24,14 @@ from workers.providers.wire_brain import WireBrain
 class Fitted(NamedTuple):
     prompt: Prompt
     size: int
-    trimmed: bool  # the conversation has pairs that it leaves out
+    shape: Shape  # which gives the same prompt again
+
+    @property
+    def trimmed(self) -> bool:
+        return bool(self.shape.start)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class WholePrompt:
     """A prompt with all the history that was read. Prompts of any size are cut from it."""
 
@@ -35,37 +39,34 @@ class WholePrompt:
     offsets: Sequence[int]  # of its pairs
     end: int  # the conversation's weight
 
-    @property
-    def fixed_size(self) -> int:
-        prompt = self.prompt
-        return text_size(prompt.system) + message_size(Message("user", prompt.message, prompt.attachments))
-
-    def within(self, budget: int, *, is_steady: bool = True) -> Fitted:
+    def within(self, budget: int, shape: Shape, *, is_steady: bool = True) -> Fitted:
         """A steady history starts at a multiple of a quarter of the budget, so most begin as the last one did."""
-        history, offsets, fixed = self.prompt.history, self.offsets, self.fixed_size
+        prompt = with_notes_for_attachments(self.prompt) if shape.notes else self.prompt
+        prompt = with_steps_retold(prompt, shape.retold)
+        history, offsets, fixed = prompt.history, self.offsets, size_without_history(prompt)
         before = list(accumulate(map(message_size, history), initial=0))[::2]  # the size ahead of each pair
-        first = min(bisect_left(before, before[-1] + fixed - budget), len(offsets))
-        if is_steady and first < len(offsets):
-            step = max(budget // 4, 1)
-            steady = bisect_left(offsets, -(-offsets[first] // step) * step)
-            if 2 * (before[-1] - before[steady]) >= before[-1] - before[first]:  # large pairs could leave far less
-                first = steady
-        prompt = replace(self.prompt, history=history[2 * first :]) if first else self.prompt
-        left_out = offsets[first] if first < len(offsets) else self.end
-        return Fitted(prompt, fixed + before[-1] - before[first], trimmed=left_out > 0)
+        if shape.start is not None:
+            first = bisect_left(offsets, shape.start)
+        else:
+            first = min(bisect_left(before, before[-1] + fixed - budget), len(offsets))
+            if is_steady and first < len(offsets):
+                step = max(budget // 4, 1)
+                steady = bisect_left(offsets, -(-offsets[first] // step) * step)
+                if 2 * (before[-1] - before[steady]) >= before[-1] - before[first]:  # large pairs could leave far less
+                    first = steady
+        return Fitted(
+            replace(prompt, history=history[2 * first :]) if first else prompt,
+            fixed + before[-1] - before[first],
+            Shape(offsets[first] if first < len(offsets) else self.end, shape.notes, shape.retold),
+        )
 
-    def with_notes_for_attachments(self) -> "WholePrompt":
-        return replace(self, prompt=with_notes_for_attachments(self.prompt))
 
-
-async def build_prompt(
-    turn: AdmittedTurn, window: Window, brain: Brain, budget: int, attachments: Attachments, bus: Bus
-) -> WholePrompt:
-    body, pairs, settings = turn.envelope.body, window.pairs, bus.settings
-    system, model = system_prompt(turn, settings), turn.asked_model or brain.config.model
+async def build_prompt(turn: AdmittedTurn, window: Window, served: ServedBrain, frozen: FrozenPrompt) -> WholePrompt:
+    body, pairs, brain, bus = turn.envelope.body, window.pairs, served.brain, served.bus
+    system, model, settings = frozen.system, turn.asked_model or brain.config.model, bus.settings
     if body.attachments or any(pair.attachments for pair in pairs):
-        message, history = await attachments.add(
-            body.message, body.attachments, pairs, brain, model, budget - text_size(system)
+        message, history = await served.attachments.add(
+            body.message, body.attachments, pairs, brain, model, frozen.budget - text_size(system)
         )
     else:
         message = Message("user", body.message)
@@ -73,9 +74,9 @@ async def build_prompt(
 
     # The clock changes at every turn. After the history, it leaves a provider's cache of all the rest whole.
     if isinstance(brain, WireBrain):
-        message.text = paragraphs(f"[Not part of the message: {clock_line(turn, settings)}]", message.text)
+        message.text = paragraphs(f"[Not part of the message: {frozen.clock}]", message.text)
     else:
-        system = paragraphs(system, clock_line(turn, settings))
+        system = paragraphs(system, frozen.clock)
 
     session = None
     if turn.conversation.session and turn.conversation.session == session_scope(turn, settings):

@@ -6,14 +6,17 @@ from collections.abc import Callable
 from bus.errors import persistently
 from bus.events import Events, Piece, encode_events
 from bus.lanes import AdmittedTurn, Lanes, Lease
+from schemas.brains import ToolCall
 from workers.brains.faces import EmotionFilter
 
 
 class Draft:
     """What one model call has said. Once it is closed, that call can add nothing."""
 
-    def __init__(self, send: Callable[[Piece, str], None]) -> None:
+    def __init__(self, send: Callable[[Piece, str], None], follows: str) -> None:
         self.size = 0
+        self.calls: list[ToolCall] = []
+        self._needs_gap = bool(follows[-1:].strip())  # or the steps' texts would run into one word
         self._send: Callable[[Piece, str], None] | None = send
         self._filter = EmotionFilter()
         self._said: list[str] = []
@@ -36,6 +39,10 @@ class Draft:
     def reason(self, text: str) -> None:
         self._add("reasoning", text)
 
+    def ask(self, call: ToolCall) -> None:
+        self.size += len(repr(call.arguments))
+        self.calls.append(call)
+
     def end(self) -> None:
         self._add("text", self._filter.finish())
         self.close()
@@ -45,6 +52,8 @@ class Draft:
 
     def _add(self, name: Piece, text: str) -> None:
         if text and self._send:
+            if self._needs_gap and name == "text":
+                text, self._needs_gap = text if text[0].isspace() else f"\n\n{text}", False
             self.size += len(text.encode())  # raises on a lone surrogate, while the brain can still be blamed
             self._send(name, text)
             if name == "text":
@@ -56,6 +65,7 @@ class Reply:
 
     def __init__(self, turn: AdmittedTurn, lanes: Lanes, on_lease: Callable[[Lease], None]) -> None:
         self.draft: Draft | None = None
+        self.kept = ""  # the text of the finished steps
         self.position = turn.position  # how many events the turn has
         self._turn = turn
         self._lanes = lanes
@@ -65,12 +75,26 @@ class Reply:
         self._is_due = False
         self._sealed = False
 
+    @property
+    def text(self) -> str:
+        return self.kept + self.draft.text if self.draft else self.kept
+
     def new_draft(self) -> Draft:
         """For the next model call. What the last one said is taken back."""
         if self.draft and self.draft.size:
             self._add("reset", "")
-        self.draft = Draft(self._add)
+            if self.kept:
+                self._add("text", self.kept)
+        self.draft = Draft(self._add, self.kept)
         return self.draft
+
+    async def keep_draft(self) -> Events:
+        """At the end of a step. Returns the events that are left for the journal."""
+        assert self.draft
+        if self._sender:
+            await asyncio.shield(self._sender)
+        self.kept, self.draft = self.kept + self.draft.text, None
+        return self._take()
 
     async def seal(self) -> Events:
         """Stops sending, and returns the events that are left for the commit."""
@@ -92,7 +116,7 @@ class Reply:
 
     def _start_sending(self) -> None:
         self._is_due = False
-        if not (self._sealed or (self.draft and self.draft.is_closed)):
+        if self.draft and not (self._sealed or self.draft.is_closed):
             self._sender = asyncio.create_task(self._send())
 
     async def _send(self) -> None:

@@ -5,12 +5,17 @@ from dataclasses import dataclass, field
 from bus.bus import Bus
 from bus.history import History
 from schemas.brains import Brain
+from schemas.settings import BrainTable
 from workers.brains.attachments import Attachments
+from workers.brains.containment import takes_tools
 from workers.brains.context_limit import ContextLimit
 from workers.brains.health import Health
 from workers.brains.sizes import prompt_budget
+from workers.tools.toolbox import Toolbox
 
 MODELS_REMEMBERED = 32
+
+_NO_TABLE = BrainTable()
 
 
 @dataclass(slots=True)
@@ -21,7 +26,15 @@ class ServedBrain:
     history: History
     attachments: Attachments
     health: Health
+    toolbox: Toolbox
     _limits: dict[str | None, ContextLimit] = field(default_factory=dict)
+
+    @property
+    def table(self) -> BrainTable:
+        return self.bus.settings.brains.get(self.name, _NO_TABLE)
+
+    def takes_tools(self, model: str | None) -> bool:
+        return self.table.tools and takes_tools(self.brain, model)
 
     def context_limit(self, asked_model: str | None = None) -> ContextLimit:
         model = None if asked_model == self.brain.config.model else asked_model

@@ -1,6 +1,8 @@
 """How much of a context things take, in bytes of text. No tokenizer is shared by every model."""
 
-from schemas.brains import BrainConfig, Message
+from pydantic_core import to_json
+
+from schemas.brains import BrainConfig, Message, Prompt
 
 BYTES_PER_TOKEN = 3  # errs on the safe side: prose takes about four
 FRAME_SIZE = 4 * BYTES_PER_TOKEN  # a message's role and delimiters
@@ -29,4 +31,14 @@ def message_size(message: Message) -> int:
     size = text_size(message.text)
     for file in message.attachments:
         size += file_size(file.media_type, len(file.data))
+    return size
+
+
+def size_without_history(prompt: Prompt) -> int:
+    size = text_size(prompt.system) + message_size(Message("user", prompt.message, prompt.attachments))
+    for tool in prompt.tools:
+        size += text_size(tool.name + tool.description) + len(to_json(tool.parameters))
+    for step in prompt.steps:
+        size += text_size(step.text)
+        size += sum(text_size(call.name + call.result) + len(to_json(call.arguments)) for call in step.calls)
     return size

@@ -1,4 +1,4 @@
-"""A step: one model call, tried until it gives a whole reply or there is no point in trying again."""
+"""Taking a step: one model call, tried until it gives a whole reply or there is no point in trying again."""
 
 import asyncio
 import random
@@ -20,12 +20,15 @@ from schemas.brains import (
     ServerError,
     SetupError,
     Text,
+    ToolCall,
 )
+from schemas.journal import Shape
 from workers.brains.consequences import BrainBugError, CallTimeoutError, EmptyReplyError, OutputSpentError
 from workers.brains.containment import contained
 from workers.brains.prompt import WholePrompt
 from workers.brains.reply import Draft, Reply
 from workers.brains.served import ServedBrain
+from workers.brains.sizes import size_without_history
 from workers.providers.protocols.history import remembers_attachments
 from workers.providers.wire_brain import WireBrain
 
@@ -35,16 +38,18 @@ LONGEST_WAIT_WITH_FALLBACK_SECONDS = 10
 log = structlog.get_logger()
 
 
-class Step:
+class StepTaker:
     """What lies in the history must never block a conversation, so a rejected prompt is tried with less of it."""
 
-    def __init__(self, turn: AdmittedTurn, served: ServedBrain, whole: WholePrompt, allowance: int) -> None:
+    def __init__(
+        self, turn: AdmittedTurn, served: ServedBrain, whole: WholePrompt, allowance: int, shape: Shape
+    ) -> None:
         self._turn = turn
         self._served = served
         self._limit = served.context_limit(turn.asked_model)
         self._whole, self._allowance = whole, allowance
-        self.fitted = whole.within(allowance)
-        self._attempt = whole.prompt.attempt
+        self.fitted = whole.within(allowance, shape)
+        self.attempt = whole.prompt.attempt
         self._failures = 0
         self._rejection: tuple[int, BrainError] | None = None  # the last prompt that was then shortened
 
@@ -53,16 +58,16 @@ class Step:
         turn, bus, prompt = self._turn, self._served.bus, self.fitted.prompt
         while True:
             try:
-                finish = await _call(
-                    turn, self._served.brain, prompt, reply.new_draft(), bus.settings.limits.reply_bytes
-                )
+                finish = await _call(turn, self._served.brain, prompt, reply, bus.settings.limits.reply_bytes)
                 break
             except BrainError as error:
+                if not self._served.table.repeatable:
+                    raise
                 if not (await self._waits_out(error, reply) or self._lightens(error, reply)):
                     raise
-            self._attempt += 1
-            await persistently(lambda: bus.lanes.count_attempt(turn, self._attempt))
-            prompt = replace(self.fitted.prompt, attempt=self._attempt)
+            self.attempt += 1
+            await persistently(lambda: bus.lanes.count_attempt(turn, self.attempt))
+            prompt = replace(self.fitted.prompt, attempt=self.attempt)
 
         if self._rejection:
             self._limit.note_shortened(self._rejection[0], self._allowance, self._rejection[1], turn.conversation.id)
@@ -104,24 +109,30 @@ class Step:
         if not (is_rejection and remembers_attachments(self.fitted.prompt)):
             if not self._may_be_too_long(error, reply):
                 return False
-            allowance = self._limit.shorter(size, self._whole.fixed_size, error, is_shortened=bool(self._rejection))
+            fixed_size = size_without_history(self.fitted.prompt)
+            allowance = self._limit.shorter(size, fixed_size, error, is_shortened=bool(self._rejection))
             if not allowance:
                 return False
             self._allowance, self._rejection = allowance, (size, error)
-        self._whole = self._whole.with_notes_for_attachments()
-        self.fitted = self._whole.within(min(self._allowance, size), is_steady=False)
+        # With its start changed, a provider would reject the steps that it has signed.
+        retold = (
+            len(self._whole.prompt.steps) if isinstance(self._served.brain, WireBrain) else self.fitted.shape.retold
+        )
+        self.fitted = self._whole.within(min(self._allowance, size), Shape(None, True, retold), is_steady=False)
         return True
 
 
-async def _call(turn: AdmittedTurn, brain: Brain, prompt: Prompt, draft: Draft, most_bytes: int) -> Finish:
-    config = brain.config
+async def _call(turn: AdmittedTurn, brain: Brain, prompt: Prompt, reply: Reply, most_bytes: int) -> Finish:
+    config, draft, most_bytes = brain.config, reply.new_draft(), most_bytes - len(reply.kept.encode())
     try:
         finish = await contained(_stream(brain, prompt, draft, most_bytes), config, config.timeout_seconds, turn.id)
     except CallTimeoutError as error:
         raise CallTimeoutError(f"{error} (brains.{config.name}.timeout_seconds, or limits.call_seconds)") from None
     finally:
         draft.close()
-    if draft.emotion or draft.text.strip():
+    if finish.truncated:
+        draft.calls.clear()  # their arguments may be cut short, and still parse
+    if draft.calls or draft.emotion or reply.text.strip():
         return finish
     if finish.truncated:
         raise OutputSpentError(
@@ -141,10 +152,12 @@ async def _stream(brain: Brain, prompt: Prompt, draft: Draft, most_bytes: int) -
                 draft.say(event.text)
             elif isinstance(event, Reasoning):
                 draft.reason(event.text)
+            elif isinstance(event, ToolCall):
+                draft.ask(event)
             elif isinstance(event, Finish):
                 finish = event
             else:
-                raise BrainBugError(f"The brain {brain.config.name} must yield Text, Reasoning or Finish")
+                raise BrainBugError(f"The brain {brain.config.name} must yield Text, Reasoning, ToolCall or Finish")
             if draft.size > most_bytes:
                 finish = Finish(truncated=True)
                 break

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import structlog
 
@@ -23,6 +23,8 @@ from workers.brains.containment import contained
 from workers.brains.health import Health
 from workers.brains.served import ServedBrain
 from workers.providers.secrets import learn_secrets
+from workers.tools.source import ToolSource
+from workers.tools.toolbox import Toolbox, create_sources
 from workers.worker import Worker, describe, until
 
 RETRY_SECONDS = 0.2
@@ -35,15 +37,16 @@ log = structlog.get_logger()
 class BrainWorker(Worker):
     """Each brain has its own slots and its own claims, so a slow one holds up no other."""
 
-    def __init__(self, bus: Bus, brains: Mapping[str, Brain]) -> None:
+    def __init__(self, bus: Bus, brains: Mapping[str, Brain], sources: Sequence[ToolSource] | None = None) -> None:
         self._bus = bus
         self._brains = brains
         self._running: dict[str, dict[asyncio.Task[None], Answer]] = {name: {} for name in brains}
         self._suspect_seat_taken = False
         self._history = History(bus.link)
+        self._toolbox = Toolbox(create_sources(bus.settings) if sources is None else sources)
         self._attachments = attachments = Attachments(bus)
         self._served = {
-            name: ServedBrain(name, brain, bus, self._history, attachments, Health(name, brain, bus))
+            name: ServedBrain(name, brain, bus, self._history, attachments, Health(name, brain, bus), self._toolbox)
             for name, brain in brains.items()
         }
         for brain in brains.values():
@@ -58,13 +61,16 @@ class BrainWorker(Worker):
             )
             for name, served in self._served.items()
         }
-        return self.new_card("brain", slots)
+        card = self.new_card("brain", slots)
+        card.tool_sources = self._toolbox.cards()
+        return card
 
     async def run(self, stop: asyncio.Event) -> None:
         drained = asyncio.Event()
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(until(drained, self._renew_forever()))
+                tools = group.create_task(self._toolbox.run())
                 group.create_task(until(drained, self._forget_deleted_rows()))
                 for name, served in self._served.items():
                     if has_check(served.brain):
@@ -74,7 +80,9 @@ class BrainWorker(Worker):
                 self._bus.work_bell.ring(EVERYONE)
                 await asyncio.wait(claimers)  # never cancelled, or a claim in flight would look like a crash
                 await self._drain()
+                await self._hand_back()  # while the tools still run, so that a call is stopped and not orphaned
                 drained.set()
+                tools.cancel()
         finally:
             await self._hand_back()
             await asyncio.gather(*map(_close, self._brains.values()))

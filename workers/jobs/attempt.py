@@ -77,7 +77,9 @@ class Attempt:
 
         def change(seen: JobSnapshot) -> Change:
             assert seen.record.run
-            envelope = TurnEnvelope(v=1, kind="turn", id=seen.record.run.id, brain=self._job.brain, body=body)
+            envelope = TurnEnvelope(
+                v=1, kind="turn", id=seen.record.run.id, brain=self._job.brain, tools=self._job.tools, body=body
+            )
             return Change(seen.record.with_run(stage="turn", lease_ends=seen.now), envelope)
 
         seen = await persistently(lambda: self._change(change))

@@ -55,7 +55,7 @@ end
 local function first_sending(turn)
   local id = turn.request and redis.call("GET", key.request .. turn.request)
   local first = id and load_turn(id)
-  if not first or first.error then return nil end
+  if not first or (first.error and not first.reply) then return nil end
   if redis.call("EXISTS", key.conversation .. first.conversation) == 1 then return first end
 end
 
@@ -80,7 +80,12 @@ local function join_lane(turn, verdict, conversation)
   emit(turn, "accepted",
     '{"turn_id":"' .. turn.id .. '","conversation_id":"' .. conversation.id .. '","brain":"' .. turn.brain .. '"}')
   backlog().turns = backlog().turns + 1
-  if redis.call("RPUSH", key.lane .. conversation.id, turn.id) == 1 then make_ready(turn) end
+  if redis.call("RPUSH", key.lane .. conversation.id, turn.id) == 1 then return make_ready(turn) end
+  if conversation.asking == turn.viewer and not turn.automated then
+    with_turn(redis.call("LINDEX", key.lane .. conversation.id, "0"), function(head)
+      if head.viewer == turn.viewer and not head.automated then deny_for_new_turn(head) end
+    end, conversation.id)
+  end
 end
 
 -- Whether an entry may use its turn id: the id is new, or was reserved for this very entry.

@@ -21,9 +21,11 @@ end
 
 local function cancel_lane(conversation_id)
   local open = redis.call("LRANGE", key.lane .. conversation_id, 0, -1)
+  local deleted = { code = CANCELLED.code, detail = CANCELLED.detail, deleted = true }
   for i = #open, 1, -1 do -- from the tail, so that none is readied on the way
-    with_turn(open[i], function(turn) finish(turn, "cancelled", CANCELLED) end)
-    redis.call("UNLINK", key.envelope .. open[i], key.events .. open[i]) -- also those of a damaged turn
+    with_turn(open[i], function(turn) finish(turn, "cancelled", deleted) end)
+    -- Also those of a damaged turn.
+    redis.call("UNLINK", key.envelope .. open[i], key.events .. open[i], key.journal .. open[i])
   end
   redis.call("UNLINK", key.lane .. conversation_id)
   if #open > 0 then ring(key.work_bell, constants.cancels) end

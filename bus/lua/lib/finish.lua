@@ -1,5 +1,5 @@
 -- The one way that a turn ends.
--- include lanes dead
+-- include lanes dead pairs
 
 local CANCELLED = { code = "cancelled", detail = "The turn was cancelled" }
 local DAMAGED = { code = "internal_error", detail = "Redis holds damaged data for this turn. The log says where." }
@@ -8,7 +8,7 @@ local function report_outcome(turn, state, outcome)
   local body = {
     source = turn.report,
     line = outcome.line or outcome.detail,
-    status = state == "done" and "ok" or "failed",
+    status = state == "done" and not outcome.code and "ok" or "failed",
     key = turn.id,
   }
   if turn.conversation and redis.call("EXISTS", key.rows .. turn.conversation) == 1 then
@@ -31,21 +31,37 @@ local function release_turn(turn, state, outcome)
       conversation_id = turn.conversation, fingerprint = turn.fingerprint }
     bury(about, redis.call("GET", key.envelope .. turn.id) or nil, expiry(turn))
   end
-  redis.call("DEL", key.envelope .. turn.id)
+  redis.call("DEL", key.envelope .. turn.id, key.journal .. turn.id)
   if turn.request and not outcome.row then redis.call("DEL", key.request .. turn.request) end
   if turn.private then set_timer("private", turn.conversation, now() + settings.private_millis) end
   count("turns", state, turn.brain)
 end
 
--- `outcome` is {row, number, line} for a stored reply, or else {code, detail} and a refusal's status.
+-- A turn that has acted is stored however it ends, so that a resend finds it and repeats nothing.
+local function close_journal(turn, state, outcome)
+  local problem = state ~= "cancelled" and { code = outcome.code, detail = outcome.detail } or {}
+  local row, number
+  if not outcome.deleted then row, number = store_unfinished(turn, state == "cancelled", problem) end
+  if not row then
+    close_calls(turn)
+    return state, outcome
+  end
+  local stored = { row = row, number = number, line = outcome.line, code = problem.code, detail = problem.detail }
+  return state == "cancelled" and state or "done", stored
+end
+
+-- `outcome` is {row, number, line} for a stored reply, {code, detail} and a refusal's status for a problem, or both.
 local function finish(turn, state, outcome)
+  if turn.journal and not outcome.row then state, outcome = close_journal(turn, state, outcome) end
   local ended = {
     id = turn.id, state = state, sender = turn.sender, viewer = turn.viewer, brain = turn.brain,
     conversation = turn.conversation, queued_at = turn.queued_at, previous = turn.previous, last_event = 1,
+    automated = turn.automated, answers = turn.answers and next(turn.answers) and turn.answers or nil,
   }
   if outcome.row then
     ended.reply, ended.request, ended.fingerprint = outcome.number, turn.request, turn.fingerprint
-  else
+  end
+  if outcome.code then
     ended.error, ended.status = { code = outcome.code, detail = outcome.detail }, outcome.status
   end
 
@@ -65,14 +81,16 @@ local function finish(turn, state, outcome)
   redis.call("SET", key.turn .. turn.id, cjson.encode(ended), "PXAT", integer(expiry(turn)))
 end
 
--- A running turn that its worker gives up ends here if it was cancelled meanwhile.
-local function end_if_cancelled(turn)
-  if turn.cancel then finish(turn, "cancelled", CANCELLED) end
-  return turn.cancel
-end
-
-local function is_stale(turn)
-  return now() - turn.waiting_since >= settings.wait_millis
+-- For a running turn that its worker gives up or loses. Returns the state that it ended in, if it cannot run again.
+local function end_unless_resumable(turn, problem)
+  if turn.cancel then
+    finish(turn, "cancelled", CANCELLED)
+    return "cancelled"
+  end
+  if turn.entered then
+    finish(turn, "failed", problem)
+    return "failed"
+  end
 end
 
 local function expire(turn)

@@ -7,6 +7,10 @@ local function is_suspect(turn)
   return (turn.crashes or 0) >= constants.suspect_crashes
 end
 
+local function is_stale(turn)
+  return now() - turn.waiting_since >= settings.wait_millis
+end
+
 local function ready_queue(turn)
   local queue = is_suspect(turn) and "suspects" or turn.automated and "automated" or "people"
   return key.ready .. turn.brain .. ":" .. queue
@@ -81,7 +85,12 @@ end
 -- Takes a running turn from its worker and lets it wait again. The caller readies it.
 local function requeue(turn, always_reset)
   local last = redis.call("LINDEX", key.events .. turn.id, -1) or ""
-  if always_reset or string.find(last, "^text ") or string.find(last, "^reasoning ") then emit(turn, "reset", "{}") end
+  if always_reset or string.find(last, "^text ") or string.find(last, "^reasoning ") then
+    emit(turn, "reset", "{}")
+    -- A reset takes back all the text, and that of the finished steps still stands.
+    local kept = turn.journal and redis.call("HGET", key.journal .. turn.id, "text")
+    if kept and kept ~= '""' then emit(turn, "text", '{"text":' .. kept .. "}") end
+  end
   set_timer("lease", turn.id, false)
   turn.state, turn.token, turn.waiting_since = "admitted", nil, now()
   start_waiting(turn)

@@ -9,6 +9,11 @@ local function load_envelope(id)
   return load_record(key.envelope .. id)
 end
 
+local function load_journal(id)
+  local pair, acted = unpack(redis.call("HMGET", key.journal .. id, "pair", "acted"))
+  return { pair = pair or nil, acted = acted or nil }
+end
+
 local function drop_unless(kind, name)
   if redis.call("TYPE", name).ok ~= kind then redis.call("DEL", name) end
 end
@@ -19,13 +24,15 @@ end
 
 -- The first event and the envelope say again most of what a lost record did.
 local function rebuilt_turn(id, known, accepted, conversation_id, conversation)
-  local envelope = salvage(load_envelope, id)
+  local envelope, journal = salvage(load_envelope, id), salvage(load_journal, id)
   local sender = text(known.sender) or text(envelope.viewer) or settings.owner
   return {
     id = id, state = "admitted", conversation = conversation_id, sender = sender, viewer = text(known.viewer) or sender,
     brain = text(known.brain) or accepted.brain or text(envelope.brain) or "", queued_at = now(),
     previous = text(known.previous) or conversation.last_answered, report = text(known.report),
     request = text(known.request), fingerprint = text(known.fingerprint),
+    journal = journal.pair and true, acted = journal.acted and true,
+    origin = text(known.origin), digest = text(known.digest),
     private = known.private or conversation.private or not (conversation.id or known.state), -- in doubt, keep no words
   }
 end
@@ -37,7 +44,7 @@ local function write_off(id, lane_id)
   for name in pairs(roster().brains) do score_later(key.waiting .. name, id, false) end
   set_timer("lease", id, false)
   if not conversation_id then -- the review finds its lane, once another turn waits behind it
-    return redis.call("UNLINK", key.turn .. id, key.envelope .. id, key.events .. id) > 0
+    return redis.call("UNLINK", key.turn .. id, key.envelope .. id, key.events .. id, key.journal .. id) > 0
   end
 
   drop_unless("list", key.lane .. conversation_id)
@@ -50,7 +57,10 @@ local function write_off(id, lane_id)
   local conversation = salvage(load_conversation, conversation_id)
   local turn = rebuilt_turn(id, known, accepted, conversation_id, conversation)
   if conversation.last_answered ~= id then
-    finish(turn, "failed", DAMAGED)
+    if not (turn.journal and attempt(function() finish(turn, "failed", DAMAGED) end, id)) then
+      turn.journal = nil -- it has none, or that is what is damaged
+      finish(turn, "failed", DAMAGED)
+    end
     return true
   end
   -- The fault came after its rows were stored, and a retry would double them.

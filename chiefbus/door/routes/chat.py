@@ -16,7 +16,7 @@ from schemas.envelopes import TurnEnvelope
 from schemas.names import new_id
 from schemas.permissions import default_brain_of
 from schemas.records import TurnView
-from schemas.refusals import Refusal, RefusedError, faults, too_many_attachments
+from schemas.refusals import Refusal, RefusedError, faults, over_limit
 from schemas.requests import Turn
 from workers.providers import catalog
 
@@ -71,9 +71,8 @@ async def _send_turn(request: Request, brain: str | None) -> Response:
 
 
 def _envelope(turn: Turn, turn_id: str, brain: str | None, caller: Caller) -> TurnEnvelope:
-    most = caller.bus.settings.limits.attachments
-    if len(turn.attachments) > most:
-        raise invalid_field("attachments", too_many_attachments(most).detail)
+    if over := over_limit(turn, caller.bus.settings.limits):
+        raise invalid_field(over[0], over[1].detail)
     if caller.automated:
         turn.automated = True
     brain = brain or default_brain_of(turn, caller.person, caller.bus.settings)

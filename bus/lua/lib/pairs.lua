@@ -1,0 +1,74 @@
+-- Storing a turn whole: its user row, its reply and its origin's doorway. A pair is a `PairToStore`, in bus/lanes.py.
+-- include conversations uploads calls
+
+local RETOLD_CALL_BYTES = 400 -- about what a later prompt says of each
+
+local function leave_doorway(turn, pair, room_message_id)
+  local origin = load_conversation(turn.origin)
+  if not origin then return end -- deleted while the turn ran
+  local number, row = next_row(origin, pair.doorway, "room_message_id", room_message_id)
+  redis.call("HSET", key.rows .. origin.id, number, row)
+  if turn.digest then index_rows(origin, turn.digest, number) end
+  touch_conversation(origin)
+end
+
+local function keep_session(conversation, pair)
+  if pair.session then
+    redis.call("HSET", key.index .. conversation.id, "session", pair.session.text)
+  elseif conversation.session then
+    redis.call("HDEL", key.index .. conversation.id, "session")
+  end
+  conversation.session = pair.session and pair.session.scope
+end
+
+-- Returns the reply's row and its number.
+local function store_pair(turn, pair)
+  local conversation = load_conversation(turn.conversation)
+  for _, id in ipairs(pair.attachments or {}) do keep_upload(id, conversation.id) end
+  if turn.journal then
+    local calls, how_many = close_calls(turn)
+    if calls then pair.reply = string.sub(pair.reply, 1, -2) .. ',"calls":' .. calls .. "}" end
+    pair.weight = pair.weight + how_many * RETOLD_CALL_BYTES
+  end
+
+  -- Rows count only once the record that numbers them is saved, so a fault before that stores none.
+  local parent = conversation.last_reply and row_id(conversation, conversation.last_reply)
+  local user_number, user = next_row(conversation, pair.user, "parent_id", parent)
+  local user_id = row_id(conversation, user_number)
+  local reply_number, reply = next_row(conversation, pair.reply, "parent_id", user_id)
+  redis.call("HSET", key.rows .. conversation.id, integer(user_number), user, integer(reply_number), reply)
+  index_pair(conversation, user_number, pair.weight)
+  if turn.digest then index_rows(conversation, turn.digest, user_number .. " " .. reply_number) end
+  keep_session(conversation, pair)
+  conversation.title, conversation.last_answered = conversation.title or pair.title, turn.id
+  conversation.asking = nil
+  touch_conversation(conversation)
+  if turn.origin then attempt(function() leave_doorway(turn, pair, user_id) end, turn.id) end
+
+  if pair.input_tokens then count("tokens", "input", turn.brain, pair.input_tokens) end
+  if pair.output_tokens then count("tokens", "output", turn.brain, pair.output_tokens) end
+  if pair.trimmed then count("trimmed", "prompts", turn.brain) end
+  return reply, reply_number
+end
+
+-- What the turn's listeners show, as the inside of a JSON string.
+local function text_so_far(turn)
+  local pieces = {}
+  for _, event in ipairs(redis.call("LRANGE", key.events .. turn.id, "0", "-1")) do
+    if event == "reset {}" then pieces = {} end
+    pieces[#pieces + 1] = string.match(event, '^text {"text":"(.*)"}$')
+  end
+  return table.concat(pieces)
+end
+
+-- Stores a turn that ends short of its reply, from its journal and its events: there may be no worker to ask.
+-- Returns nothing for one that has not acted, unless it was cancelled with something said.
+local function store_unfinished(turn, is_cancelled, problem)
+  local text = text_so_far(turn)
+  if not (turn.acted or (is_cancelled and string.find(text, "%S"))) then return end
+  local pair = cjson.decode(journal_field(turn, "pair"))
+  local ending = is_cancelled and '"cancelled"' or '"truncated","error":' .. cjson.encode(problem)
+  pair.reply = string.sub(pair.reply, 1, -2) .. ',"text":"' .. text .. '","status":' .. ending .. "}"
+  pair.weight = pair.weight + #text
+  return store_pair(turn, pair)
+end

@@ -1,0 +1,191 @@
+"""A turn's loop: take a step, put it in the journal, run its calls, and take the next, until a step asks for none."""
+
+import contextlib
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+from bus.errors import persistently
+from bus.history import Window
+from bus.journal import Journal
+from bus.lanes import AdmittedTurn, Exchange, Lease
+from schemas.brains import CallResult, Finish, Step
+from schemas.journal import FrozenPrompt, Shape, StepRecord, cut_result
+from schemas.offers import Asker, offered_groups
+from schemas.permissions import Permissions
+from workers.brains.calls import LeaseEndedError, judge_calls, run_calls
+from workers.brains.consequences import TooManyCallsError
+from workers.brains.exchange import exchange_of, tokens
+from workers.brains.prompt import Fitted, WholePrompt, build_prompt
+from workers.brains.reply import Reply
+from workers.brains.served import ServedBrain
+from workers.brains.steps import StepTaker
+from workers.brains.system_prompt import clock_line, system_prompt
+from workers.providers.wire_brain import WireBrain
+
+SMALLEST_RESULT_BYTES = 256
+
+
+class Thinking:
+    def __init__(self, turn: AdmittedTurn, served: ServedBrain, reply: Reply) -> None:
+        self.window: Window | None = None
+        self.has_journal = turn.record.journal  # or may have, while the first write to it is under way
+        self._turn = turn
+        self._served = served
+        self._reply = reply
+        self._settings = served.bus.settings
+        self._model = turn.asked_model or served.brain.config.model
+        self._journal = Journal()
+        self._fitted: Fitted | None = None
+
+    async def run(self) -> Finish | None:
+        """None if the turn must be parked. Raises a `BrainError`, or a `LeaseEndedError`."""
+        if self.has_journal:
+            await self._resume()
+            if not await self._settle_calls():
+                return None
+        frozen = await self._freeze()
+        whole = await self._build_prompt(frozen)
+        while True:
+            finish = await self._take_step(whole, frozen)
+            if not (self._reply.draft and self._reply.draft.calls):
+                return finish
+            if len(self._journal.calls) >= self._settings.limits.tool_calls:
+                return self._without_its_calls(finish)
+            await self._record_step(finish, frozen)
+            if not await self._settle_calls():
+                return None
+
+    def exchange(self, finish: Finish | None) -> Exchange:
+        """With no `finish`, of a turn that is cut short."""
+        steps, draft = self._journal.steps, self._reply.draft
+        emotion = next((step.emotion for step in steps if step.emotion), draft.emotion if draft else None)
+        trimmed = bool(self._fitted and self._fitted.trimmed)
+        return exchange_of(self._turn, self._reply.text, emotion, finish, steps, self._served, trimmed=trimmed)
+
+    @cached_property
+    def _groups(self) -> frozenset[str]:
+        turn, settings = self._turn, self._settings
+        owner = turn.conversation.owner_user_id or settings.household.owner
+        return offered_groups(Asker(turn.envelope, Permissions(settings, turn.viewer), turn.record.private, owner))
+
+    async def _resume(self) -> None:
+        self._journal, self._reply.position = await persistently(lambda: self._served.bus.journals.read(self._turn))
+        self._reply.kept = self._journal.text
+
+    async def _settle_calls(self) -> bool:
+        """Whether all have ended. The others wait for a person or an app."""
+        position = await run_calls(self._turn, self._journal, self._groups, self._served)
+        self._reply.position = max(self._reply.position, position)
+        return not self._journal.open_calls
+
+    async def _freeze(self) -> FrozenPrompt:
+        turn, served, frozen = self._turn, self._served, self._journal.prompt
+        if frozen and frozen.brain == turn.brain:
+            return replace(frozen)
+        budget = served.context_limit(turn.asked_model).allowance(turn.conversation.id)
+        if frozen:  # a fallback carries on, and a built-in one cannot read another's steps
+            retold = len(self._journal.steps) if isinstance(served.brain, WireBrain) else 0
+            return replace(frozen, brain=turn.brain, budget=budget, shape=Shape(retold=retold))
+        host_tools, offers = turn.envelope.body.host_tools, []
+        if (host_tools or served.toolbox.sources) and served.takes_tools(self._model):
+            offers = await served.toolbox.offers(self._groups, host_tools)
+        settings = self._settings
+        return FrozenPrompt(
+            turn.brain, system_prompt(turn, settings), clock_line(turn, settings), offers, budget, Shape()
+        )
+
+    async def _build_prompt(self, frozen: FrozenPrompt) -> WholePrompt:
+        turn, served = self._turn, self._served
+        budget = served.context_limit(turn.asked_model).budget
+        self.window = await persistently(lambda: served.history.read(turn.conversation, budget))
+        return await build_prompt(turn, self.window, served, frozen)
+
+    async def _take_step(self, whole: WholePrompt, frozen: FrozenPrompt) -> Finish:
+        served, shape, budget = self._served, frozen.shape, frozen.budget
+        if frozen.offers or self._journal.steps:
+            takes_tools, steps = served.takes_tools(self._model), self._steps_for(frozen)
+            may_call = takes_tools and len(self._journal.calls) < self._settings.limits.tool_calls
+            whole.prompt = replace(whole.prompt, tools=[offer.tool for offer in frozen.offers if may_call], steps=steps)
+            if not takes_tools or (not may_call and isinstance(served.brain, WireBrain)):
+                shape = shape._replace(retold=len(steps))
+            budget -= budget // 4 if whole.prompt.tools else 0  # for results, since the history cannot give way later
+        taker = StepTaker(self._turn, served, whole, budget, shape)
+        self._fitted = taker.fitted
+        if not served.table.repeatable:
+            self.has_journal = True
+            lease = await persistently(lambda: served.bus.journals.enter(self._turn, self.exchange(None)))
+            if lease is not Lease.HELD:
+                raise LeaseEndedError(lease)
+        finish = await taker.take(self._reply)
+        self._fitted, frozen.shape = taker.fitted, taker.fitted.shape
+        if taker.attempt != whole.prompt.attempt:
+            whole.prompt = replace(whole.prompt, attempt=taker.attempt)
+        return finish
+
+    def _steps_for(self, frozen: FrozenPrompt) -> list[Step]:
+        journal, steps = self._journal, []
+        foreign_calls = sum(len(step.calls) for step in journal.steps if step.brain != frozen.brain)
+        for step in journal.steps:
+            is_own, most = step.brain == frozen.brain, step.result_bytes
+            if not is_own:  # it was cut to fit another context
+                most = min(most, max(frozen.budget // 3 // foreign_calls, SMALLEST_RESULT_BYTES))
+            calls = [
+                CallResult(
+                    name=call.name,
+                    arguments=from_json(to_json(call.arguments)),  # a copy, which a plug-in may change
+                    id=call.provider_id,
+                    status=journal.calls[call.call_id].status or "unknown",
+                    result=cut_result(journal.results[call.call_id], most),
+                )
+                for call in step.calls
+            ]
+            steps.append(Step(text=step.text.lstrip("\n"), calls=calls, raw=step.raw if is_own else None))
+        return steps
+
+    async def _record_step(self, finish: Finish, frozen: FrozenPrompt) -> None:
+        turn, journal, reply, limits = self._turn, self._journal, self._reply, self._settings.limits
+        assert reply.draft and self._fitted
+        draft = reply.draft
+        judged = judge_calls(
+            draft.calls[: limits.tool_calls + 1], frozen.offers, journal, turn.brain, limits.tool_calls
+        )
+        left = (frozen.budget - self._fitted.size - draft.size) * 3 // 4  # the rest is for later steps
+        step = StepRecord(
+            brain=turn.brain,
+            text=draft.text,
+            emotion=draft.emotion,
+            raw=_as_json(finish.raw),
+            calls=[each.call for each in judged],
+            result_bytes=min(max(left // len(judged), SMALLEST_RESULT_BYTES), limits.tool_result_bytes),
+            input_tokens=tokens(finish.input_tokens),
+            output_tokens=tokens(finish.output_tokens),
+        )
+        events, is_new = await reply.keep_draft(), journal.prompt != frozen
+        self.has_journal, journal.prompt = True, replace(frozen)
+        journal.steps.append(step)
+        journal.calls |= {each.record.id: each.record for each in judged}
+        journal.results |= {each.record.id: each.error for each in judged if each.error}
+        exchange, journals = self.exchange(None), self._served.bus.journals
+        position = await persistently(
+            lambda: journals.record_step(turn, journal, reply.position, events, exchange, with_prompt=is_new)
+        )
+        if isinstance(position, Lease):
+            raise LeaseEndedError(position)
+        reply.position = position
+
+    def _without_its_calls(self, finish: Finish) -> Finish:
+        """For a model that asks for more, though it was offered no tool."""
+        if not self._reply.text.strip():
+            most = self._settings.limits.tool_calls
+            raise TooManyCallsError(
+                f"The brain {self._turn.brain} gave no answer after {most} calls (limits.tool_calls)"
+            )
+        return replace(finish, truncated=True)
+
+
+def _as_json(raw: Any) -> Any:
+    with contextlib.suppress(PydanticSerializationError, ValueError):
+        return None if raw is None else from_json(to_json(raw))

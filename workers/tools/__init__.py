@@ -1,0 +1,1 @@
+"""The household's own tools: MCP servers and the shell."""
