@@ -15,6 +15,10 @@ from workers.tools.source import ToolSource
 def create_sources(settings: Settings) -> list[ToolSource]:
     """Each kind is imported only if the settings have one."""
     sources: list[ToolSource] = []
+    if settings.mcp:
+        from workers.tools.mcp.source import McpSource
+
+        sources += [McpSource(name, table, settings.config_dir) for name, table in settings.mcp.items()]
     return sources
 
 
