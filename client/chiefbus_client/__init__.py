@@ -13,12 +13,14 @@ from chiefbus_client._errors import (
     UnavailableError,
     UnreachableError,
 )
-from chiefbus_client._events import Done, Event, Reasoning, Reset, Started, Text
-from chiefbus_client._models import Conversation, File, Row, Turn, TurnOptions, Upload
+from chiefbus_client._events import Done, Event, Reasoning, Reset, Started, Text, ToolCall, ToolResult
+from chiefbus_client._models import Approval, CallRow, Conversation, File, OpenApproval, Row, Turn, TurnOptions, Upload
 from chiefbus_client._stream import TurnStream
 from chiefbus_client._thread import Thread
 
 __all__ = [
+    "Approval",
+    "CallRow",
     "ChiefbusError",
     "Client",
     "ConflictError",
@@ -30,6 +32,7 @@ __all__ = [
     "Mirror",
     "NotAllowedError",
     "NotFoundError",
+    "OpenApproval",
     "Reasoning",
     "RefusedError",
     "Reset",
@@ -37,6 +40,8 @@ __all__ = [
     "Started",
     "Text",
     "Thread",
+    "ToolCall",
+    "ToolResult",
     "Turn",
     "TurnFailedError",
     "TurnOptions",

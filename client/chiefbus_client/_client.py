@@ -12,10 +12,11 @@ from chiefbus_client._door import Door, api, present
 from chiefbus_client._events import Feed
 from chiefbus_client._files import FileSource, download, upload
 from chiefbus_client._first_turn import FirstTurns
-from chiefbus_client._models import ROOM, File, Row, Turn, TurnOptions, Upload
+from chiefbus_client._models import ROOM, Approvals, File, OpenApproval, Row, Turn, TurnOptions, Upload
 from chiefbus_client._rows import find_exchange, read_rows
 from chiefbus_client._stream import TurnStream, new_turn
 from chiefbus_client._thread import Thread
+from chiefbus_client._tools import Functions, host_tools
 
 
 class Client:
@@ -95,15 +96,30 @@ class Client:
         fields = present(title=title, soul_id=soul_id, private=private, screen_safe=screen_safe)
         return Thread(self._door, self._bindings, self._first_turns, key, fields, tuple(first_attachments))
 
-    async def ask(self, message: str, *, conversation_id: str | None = None, **options: Unpack[TurnOptions]) -> Row:
+    async def ask(
+        self,
+        message: str,
+        *,
+        conversation_id: str | None = None,
+        tools: Functions | None = None,
+        **options: Unpack[TurnOptions],
+    ) -> Row:
         """The stored reply to a turn outside any thread: in a new conversation, unless one or the room is named."""
-        async with self.stream(message, conversation_id=conversation_id, **options) as stream:
+        async with self.stream(message, conversation_id=conversation_id, tools=tools, **options) as stream:
             return await stream.reply()
 
-    def stream(self, message: str, *, conversation_id: str | None = None, **options: Unpack[TurnOptions]) -> TurnStream:
+    def stream(
+        self,
+        message: str,
+        *,
+        conversation_id: str | None = None,
+        tools: Functions | None = None,
+        **options: Unpack[TurnOptions],
+    ) -> TurnStream:
         """As `ask`, but the reply as it is written. Use it with `async with`."""
-        turn = new_turn(message, self.surface, options) | present(conversation_id=conversation_id)
-        return TurnStream(turn["external_request_id"], lambda: Feed.send(self._door, turn))
+        offered = host_tools(tools)
+        turn = new_turn(message, self.surface, offered, options) | present(conversation_id=conversation_id)
+        return TurnStream(turn["external_request_id"], lambda: Feed.send(self._door, turn), offered)
 
     async def find(self, external_request_id: str, *, conversation_id: str = ROOM) -> Row | None:
         """As `Thread.find`, in the room or in the named conversation."""
@@ -119,6 +135,18 @@ class Client:
     async def cancel(self, turn_id: str) -> Turn:
         """A running turn keeps the text that it has so far. An ended one is returned unchanged."""
         return await self._door.ask(Turn, "POST", api("turns", turn_id, "cancel"))
+
+    async def approvals(self) -> list[OpenApproval]:
+        """Those that wait in the turns that the viewer sees, oldest first."""
+        return (await self._door.ask(Approvals, "GET", api("approvals"))).approvals
+
+    async def approve(self, turn_id: str, call_id: str) -> None:
+        """Passes on a person's yes. The first answer wins: a different one is a `ConflictError`."""
+        await self._door.request("POST", api("turns", turn_id, "calls", call_id, "approve"))
+
+    async def deny(self, turn_id: str, call_id: str) -> None:
+        """Passes on a person's no. The model is told, and the turn goes on."""
+        await self._door.request("POST", api("turns", turn_id, "calls", call_id, "deny"))
 
     async def report(
         self,

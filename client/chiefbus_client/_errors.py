@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 
 class ChiefbusError(Exception):
-    """The root of all that the client raises, but for a `ValueError` over a wrong argument.
+    """The root of all that the client raises, but for a `ValueError` or `TypeError` over a wrong argument.
 
     ChiefbusError
     ├── UnreachableError          no door answered; a turn may be running all the same

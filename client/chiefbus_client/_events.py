@@ -10,7 +10,7 @@ from httpx_sse import EventSource
 
 from chiefbus_client._door import Door, Retries, SetbackError, api
 from chiefbus_client._errors import TurnFailedError, UnreachableError
-from chiefbus_client._models import Model, Problem, Row, Turn
+from chiefbus_client._models import Approval, Model, Problem, Row, Turn
 
 
 class Accepted(Model):
@@ -40,13 +40,29 @@ class Reset(Model):
     """Drop the text so far: the reply starts again."""
 
 
+class ToolCall(Model):
+    """The model calls a tool. With `host`, it is one of the app's own."""
+
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+    host: bool = False
+
+
+class ToolResult(Model):
+    """A call has ended. Its `status` is `ok`, `error`, `denied` or `unknown`."""
+
+    call_id: str
+    status: str
+
+
 class Done(Model):
     """The last event, with the stored reply."""
 
     message: Row
 
 
-Event = Started | Text | Reasoning | Reset | Done
+Event = Started | Text | Reasoning | Reset | ToolCall | Approval | ToolResult | Done
 
 _KINDS: dict[str, type[Event | Accepted | Problem]] = {
     "accepted": Accepted,
@@ -54,6 +70,9 @@ _KINDS: dict[str, type[Event | Accepted | Problem]] = {
     "text": Text,
     "reasoning": Reasoning,
     "reset": Reset,
+    "tool_call": ToolCall,
+    "approval": Approval,
+    "tool_result": ToolResult,
     "done": Done,
     "error": Problem,
 }

@@ -52,10 +52,26 @@ class Usage(Model):
     output_tokens: int | None = None
 
 
+class Problem(Model):
+    code: str
+    detail: str
+
+
+class CallRow(Model):
+    """A call as its reply keeps it, with the start of its `result`. `status` is as in `ToolResult`."""
+
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+    status: str
+    result: str
+
+
 class Row(Model):
     """A stored message. Its `role` is `user`, `assistant`, `report` or `doorway`.
 
     A user row's `person` is who spoke. Without one, it was `automated` or else the conversation's owner's.
+    A reply has an `error`, and the status `truncated`, if its turn failed after it had acted.
     """
 
     id: str
@@ -77,6 +93,8 @@ class Row(Model):
     emotion: str | None = None
     pippa_avatar_preset: str | None = None
     status: str | None = None
+    calls: list[CallRow] | None = None
+    error: Problem | None = None
     room_message_id: str | None = None
     key: str | None = None
     conversation_id: str | None = None
@@ -95,13 +113,8 @@ class Conversation(Model):
     updated_at: datetime | None = None
 
 
-class Problem(Model):
-    code: str
-    detail: str
-
-
 class Turn(Model):
-    """Where a turn stands. One that has ended has either a `message` or an `error`."""
+    """Where a turn stands. One that has ended has a `message` if it stored a reply, and else an `error`."""
 
     turn_id: str
     state: str
@@ -114,6 +127,27 @@ class Turn(Model):
     @property
     def ended(self) -> bool:
         return bool(self.message or self.error)
+
+
+class Approval(Model):
+    """A call waits for a person's yes or no. It is denied at `expires_at`."""
+
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+    expires_at: datetime
+
+
+class OpenApproval(Approval):
+    """An approval as it is listed, with the turn that waits for it and that turn's viewer."""
+
+    turn_id: str
+    conversation_id: str
+    person: str
+
+
+class Approvals(Model):
+    approvals: list[OpenApproval]
 
 
 class Upload(Model):

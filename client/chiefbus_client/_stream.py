@@ -3,18 +3,22 @@
 import contextlib
 import secrets
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, Self
 
+from chiefbus_client._answering import Answering
 from chiefbus_client._door import api, present
 from chiefbus_client._errors import ChiefbusError
 from chiefbus_client._events import Done, Event, Feed, Reset, Text
 from chiefbus_client._models import Row, Turn, TurnOptions
+from chiefbus_client._tools import HostTool
 
 
-def new_turn(message: str, source: str, options: TurnOptions) -> dict[str, Any]:
+def new_turn(message: str, source: str, tools: Sequence[HostTool], options: TurnOptions) -> dict[str, Any]:
     """A turn's fields. Its request id is made here, once, however often it is then sent."""
     turn = {"external_request_id": secrets.token_hex(16)} | present(**options)
+    if tools:
+        turn["host_tools"] = [tool.offer for tool in tools]
     return turn | {"message": message, "source": source}
 
 
@@ -26,10 +30,14 @@ class TurnStream:
             show(stream.text)
     """
 
-    def __init__(self, external_request_id: str, send: Callable[[], Awaitable[Feed]]) -> None:
+    def __init__(
+        self, external_request_id: str, send: Callable[[], Awaitable[Feed]], tools: Sequence[HostTool]
+    ) -> None:
         self.external_request_id = external_request_id
         self._send = send
+        self._tools = tools
         self._opened: Feed | None = None
+        self._answering: Answering | None = None
         self._is_closed = False
         self._pieces: list[str] = []
         self._ending: deque[Event] = deque()
@@ -65,11 +73,17 @@ class TurnStream:
             raise RuntimeError("A stream is entered once")
         with self._naming_the_request():
             self._opened = await self._send()
+        if self._tools:
+            self._answering = Answering(self._opened, self._tools)
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, raised: object = None, *_: object) -> None:
         self._is_closed = True
-        await self._feed.close()
+        try:
+            if self._answering:
+                await self._answering.close(finish_calls=raised is None)
+        finally:
+            await self._feed.close()
 
     def __aiter__(self) -> Self:
         return self
@@ -98,7 +112,7 @@ class TurnStream:
             raise RuntimeError("The stream was left before its end. Use `find` for the reply.")
         try:
             with self._naming_the_request():
-                return await self._feed.next()
+                return await (self._answering or self._feed).next()
         except ChiefbusError as error:
             self._outcome = error
             raise

@@ -12,6 +12,7 @@ from chiefbus_client._first_turn import FirstTurns
 from chiefbus_client._models import Row, TurnOptions
 from chiefbus_client._rows import find_exchange, read_rows
 from chiefbus_client._stream import TurnStream, new_turn
+from chiefbus_client._tools import Functions, host_tools
 
 Result = TypeVar("Result")
 
@@ -43,16 +44,17 @@ class Thread:
         """The id of its conversation: the mirror's, or else the door's."""
         return await self._bindings.mirror.get(self.key) or await self._create_or_return()
 
-    async def ask(self, message: str, **options: Unpack[TurnOptions]) -> Row:
-        """The stored reply."""
-        async with self.stream(message, **options) as stream:
+    async def ask(self, message: str, *, tools: Functions | None = None, **options: Unpack[TurnOptions]) -> Row:
+        """The stored reply. `tools` are functions that the model may call, each call at most once."""
+        async with self.stream(message, tools=tools, **options) as stream:
             return await stream.reply()
 
-    def stream(self, message: str, **options: Unpack[TurnOptions]) -> TurnStream:
+    def stream(self, message: str, *, tools: Functions | None = None, **options: Unpack[TurnOptions]) -> TurnStream:
         """The reply as it is written. Use it with `async with`."""
         if "conversation_id" in options:
             raise TypeError("A thread has its own conversation. To name another, use the client's `ask` or `stream`.")
-        turn = new_turn(message, self._bindings.surface, options)
+        offered = host_tools(tools)
+        turn = new_turn(message, self._bindings.surface, offered, options)
         # A private turn stores nothing in a thread that is not private, so it cannot be that thread's first.
         is_private = turn.get("private") or turn.get("host_context", {}).get("incognito")
         files = () if is_private and not self._fields["private"] else self._first_attachments
@@ -61,7 +63,7 @@ class Thread:
             placed = turn | {"conversation_id": conversation_id}
             return self._first_turns.send(placed, files) if files else Feed.send(self._door, placed)
 
-        return TurnStream(turn["external_request_id"], lambda: self._bound(send))
+        return TurnStream(turn["external_request_id"], lambda: self._bound(send), offered)
 
     async def find(self, external_request_id: str) -> Row | None:
         """The reply to an earlier request, waited for if its turn is still open. None if it stored none."""

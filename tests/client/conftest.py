@@ -5,6 +5,7 @@ import pytest
 from chiefbus_client import Client
 from tests.client.wire import Wire
 from tests.support.harness import HeldBrain, ScriptedBrain
+from tests.support.tools import CallingBrain, Shop, add_worker
 
 
 @pytest.fixture
@@ -52,3 +53,16 @@ def photo(tmp_path):
     path = tmp_path / "plate.png"
     path.write_bytes(b"\x89PNG\r\n\x1a\n a plate of leeks")
     return path
+
+
+@pytest.fixture
+def calling(start):
+    """Starts a household whose brain follows this plan of calls, with a shop for its own tools."""
+
+    async def calling(*plan, **settings):
+        house = await start(serve={}, mcp={"shop": {"command": "unused"}}, **settings)
+        house.brain, house.shop = CallingBrain(*plan), Shop()
+        await add_worker(house, house.brain, house.shop)
+        return house
+
+    return calling

@@ -25,6 +25,9 @@ MANUAL = PACKAGE.parents[1] / "docs" / "apps.md"
 # The client's models by the names that the door gives them.
 ANSWERS = {
     "Row": _models.Row,
+    "CallRow": _models.CallRow,
+    "Approval": _models.OpenApproval,
+    "Approvals": _models.Approvals,
     "Usage": _models.Usage,
     "Conversation": _models.Conversation,
     "ConversationDetail": _models.ConversationDetail,
@@ -40,8 +43,8 @@ ANSWERS = {
 def test_the_exports_are_these_and_the_manual_names_each():
     names = """
         Client Thread TurnStream TurnOptions Mirror
-        Row Conversation Turn Upload File
-        Event Started Text Reasoning Reset Done
+        Row Conversation Turn Upload File CallRow OpenApproval
+        Event Started Text Reasoning Reset ToolCall Approval ToolResult Done
         ChiefbusError UnreachableError TurnFailedError RefusedError
         NotAllowedError NotFoundError ConflictError InvalidRequestError UnavailableError
     """.split()  # noqa: SIM905
@@ -64,7 +67,7 @@ def test_it_ships_one_typed_package_that_imports_only_what_it_declares():
     modules += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     imported = {module.partition(".")[0] for module in modules} - sys.stdlib_module_names - {"chiefbus_client"}
 
-    assert imported == declared == {"httpx", "httpx_sse", "pydantic"}
+    assert imported - {"pydantic_core"} == declared == {"httpx", "httpx_sse", "pydantic"}  # which brings its core
     assert PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"] == {"packages": ["chiefbus_client"]}
     assert (PACKAGE / "py.typed").exists()
 
@@ -122,7 +125,7 @@ async def test_the_options_are_the_doors_turn(described):
     schema = create_model("Options", **TurnOptions.__annotations__).model_json_schema()
     ours, doors = shapes(schema), shapes(described["Turn"])
 
-    assert doors.keys() ^ ours.keys() == {"message", "source", "conversation_id", "brain"}
+    assert doors.keys() ^ ours.keys() == {"message", "source", "conversation_id", "brain", "host_tools"}
     for name in doors.keys() & ours.keys():
         assert ours[name] - {"null"} == doors[name] - {"null"}, name
     efforts = [each["properties"]["reasoning_effort"]["anyOf"][0]["enum"] for each in (schema, described["Turn"])]
