@@ -6,6 +6,7 @@ import socket
 import sys
 from pathlib import Path
 from textwrap import shorten
+from typing import Any
 
 import feedparser
 
@@ -16,7 +17,8 @@ def plain(markup: str, width: int) -> str:
     return shorten(html.unescape(re.sub(r"</?[A-Za-z][^>]*>", " ", markup)), width, placeholder="…")
 
 
-def stories(source: str) -> list[str]:
+def entries(source: str) -> list[Any]:
+    """Latest first."""
     is_url = source.startswith(("http://", "https://"))
     feed = feedparser.parse(source if is_url else Path(source).read_bytes())
     if feed.get("status", 200) >= 400:
@@ -24,8 +26,11 @@ def stories(source: str) -> list[str]:
     if not (feed.get("version") or feed.entries):
         cause = feed.get("bozo_exception")
         raise cause if isinstance(cause, OSError) else OSError("not an RSS or Atom feed")
-    latest = sorted(feed.entries, key=lambda entry: entry.get("published_parsed") or (), reverse=True)
-    parts = ((plain(each.get("title", ""), 200), plain(each.get("summary", ""), 300)) for each in latest)
+    return sorted(feed.entries, key=lambda entry: entry.get("published_parsed") or (), reverse=True)
+
+
+def stories(source: str) -> list[str]:
+    parts = ((plain(each.get("title", ""), 200), plain(each.get("summary", ""), 300)) for each in entries(source))
     return ["- " + ": ".join(filter(None, story)) for story in parts if any(story)][:STORIES_PER_FEED]
 
 

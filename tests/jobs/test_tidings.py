@@ -1,6 +1,9 @@
 """The Tidings example, from its own settings file."""
 
+import asyncio
 import functools
+import json
+import os
 import subprocess
 import sys
 import threading
@@ -10,8 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from chiefbus import Text
+from chiefbus import Text, ToolCall
 from tests.support.harness import ScriptedBrain, eventually
+from tests.support.tools import CallingBrain
 from workers.jobs.worker import JobsWorker
 
 pytest.importorskip("feedparser")
@@ -55,6 +59,25 @@ async def test_the_brief_has_its_own_thread_and_the_room_hears_one_line(start):
     assert '"source": "tidings", "status": "ok", "line": "The bridge is open again."' in prompt.system
     assert "frost" not in prompt.system
     assert (prompt.message, list(prompt.history)) == ("Any news?", [])
+
+
+async def test_a_question_from_a_storys_thread_runs_in_the_room_and_a_tool_reads_that_story(start):
+    pippa = CallingBrain([ToolCall("read_story", {})], [Text("They are.")])
+    house = await start(serve={"echo": pippa})
+    command = [sys.executable, "ask.py", "sample.xml", "FROST", "Are the seedlings at risk?"]
+    env = os.environ | {"CHIEFBUS_URL": house.url, "PYTHONPATH": str(TIDINGS.parents[1] / "client")}
+    done = await asyncio.to_thread(subprocess.run, command, cwd=TIDINGS, env=env, capture_output=True, text=True)
+
+    assert (done.stdout, done.stderr) == ("They are.\n", "")
+    assert json.loads(pippa.prompts[-1].steps[0].calls[0].result) == {
+        "title": "Frost tonight",
+        "published": "Tue, 03 Mar 2026 05:00:00 GMT",
+        "text": "Gardeners should cover their seedlings before dusk.",
+    }
+    assert await house.texts() == ["Are the seedlings at risk?", "They are."]
+    listed = (await house.http.get("/api/conversations")).json()["conversations"]
+    [thread] = [each for each in listed if each["id"] != "chief"]
+    assert (thread["title"], [row["role"] for row in await house.rows(thread["id"])]) == ("Frost tonight", ["doorway"])
 
 
 def test_feeds_come_from_files_and_urls_and_a_broken_one_spoils_no_other(tmp_path):
