@@ -12,8 +12,9 @@ import pytest
 from schemas.settings import Job
 from tests.jobs.test_runs import is_free, python
 from tests.support.harness import eventually
-from workers.jobs.command import GUARD, RunFailedError, run_command
-from workers.jobs.guard import lease_clock
+from workers.commands.guard import lease_clock
+from workers.commands.running import GUARD
+from workers.jobs.command import RunFailedError, run_command
 
 # The lock is held for as long as the command lives.
 LOCKS = "import fcntl, os, signal, time; fcntl.flock(f := open('lock', 'w'), 2); open('started', 'w')"
@@ -46,8 +47,10 @@ async def test_it_is_killed_at_its_timeout(command, tmp_path):
 async def guard(command, tmp_path):
     """With the test as its worker."""
     order = {"command": command, "timeout": 600, "lease_ends": lease_clock() + 600, "most": 100, "from_end": True}
-    program = [sys.executable, "-I", "-S", GUARD, json.dumps(order)]
+    sent = json.dumps(order).encode()
+    program = [sys.executable, "-I", "-S", GUARD, str(len(sent))]
     with subprocess.Popen(program, stdin=subprocess.PIPE, cwd=tmp_path, start_new_session=True) as guard:
+        os.write(guard.stdin.fileno(), sent)
         await eventually((tmp_path / "started").exists)
         assert not is_free(tmp_path / "lock")
         yield guard

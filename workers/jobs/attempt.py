@@ -13,8 +13,9 @@ from schemas.envelopes import TurnEnvelope
 from schemas.refusals import RefusedError
 from schemas.requests import Turn
 from schemas.settings import DAY
-from workers.jobs.command import InterruptedRunError, RunFailedError, last_line, run_command
-from workers.jobs.guard import lease_clock
+from workers.commands.guard import lease_clock
+from workers.commands.running import InterruptedRunError
+from workers.jobs.command import RunFailedError, last_line, run_command
 from workers.jobs.plan import Change, offered_again, report
 
 RENEWALS_PER_LEASE = 6

@@ -5,8 +5,9 @@
 
 A command may signal its group or its parent, so the guard is neither. The parent only passes on how the command ended.
 
-The guard's argument is a JSON order. Each line on its standard input is a new end of the worker's lease. It prints how
-the command ended, as JSON, or nothing if the worker died or lost its lease. It imports only the standard library.
+Its standard input begins with a JSON order, and its argument is only that order's size, since every user of a machine
+can read arguments. Each line after the order is a new end of the worker's lease. It prints how the command ended, as
+JSON, or nothing if the worker died or lost its lease. It imports only the standard library.
 """
 
 import contextlib
@@ -25,6 +26,8 @@ from typing import Any
 WATCH_SECONDS = 0.05
 PIPE_BYTES = 2**20  # the most that a pipe holds
 WORKER = 0
+
+Environment = dict[str, str] | None  # None: the worker's
 
 
 def lease_clock() -> float:
@@ -53,14 +56,14 @@ class Capture:
 class Parent:
     """The guard's hold on the command's parent, which it forks."""
 
-    def __init__(self, command: list[str], output: int, errors: int) -> None:
+    def __init__(self, command: list[str], environment: Environment, output: int, errors: int) -> None:
         self._line, theirs = socket.socketpair()
         self._status: int | None = None
         self._pid = os.fork()
         if not self._pid:
             try:
                 self._line.close()
-                be_parent(command, output, errors, theirs)
+                be_parent(command, environment, output, errors, theirs)
             finally:
                 os._exit(1)
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -88,7 +91,7 @@ class Parent:
         return told
 
 
-def be_parent(command: list[str], output: int, errors: int, guard: socket.socket) -> None:
+def be_parent(command: list[str], environment: Environment, output: int, errors: int, guard: socket.socket) -> None:
     def tell(**news: object) -> None:
         guard.sendall(json.dumps(news).encode() + b"\n")
 
@@ -100,7 +103,7 @@ def be_parent(command: list[str], output: int, errors: int, guard: socket.socket
     os.setpgid(0, 0)
     outlast(signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})
     try:
-        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors)
+        child = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=errors)
     except (OSError, ValueError) as error:
         tell(not_started=getattr(error, "strerror", None) or str(error))
         return
@@ -123,9 +126,21 @@ def outlast(signals: Iterable[int]) -> None:
         signal.signal(number, lambda *_: None)  # not SIG_IGN, which the command would inherit
 
 
-def watch(command: list[str], timeout: float, lease_ends: float, most: int, from_end: bool) -> dict[str, Any] | None:
+def read_order(size: int) -> Any:
+    """None if the worker died before it had sent it all."""
+    order = bytearray()
+    while chunk := os.read(WORKER, size - len(order)):
+        order += chunk
+        if len(order) == size:
+            return json.loads(order)
+    return None
+
+
+def watch(
+    command: list[str], timeout: float, lease_ends: float, most: int, from_end: bool, environment: Environment = None
+) -> dict[str, Any] | None:
     output, errors = Capture(most, from_end=from_end), Capture(most, from_end=True)
-    parent = Parent(command, output.inlet, errors.inlet)
+    parent = Parent(command, environment, output.inlet, errors.inlet)
     deadline = time.monotonic() + timeout
     try:
         while True:
@@ -151,5 +166,5 @@ def watch(command: list[str], timeout: float, lease_ends: float, most: int, from
 
 if __name__ == "__main__":
     outlast([signal.SIGHUP, signal.SIGINT, signal.SIGTERM])  # a service manager sends these to every process
-    if ending := watch(**json.loads(sys.argv[1])):
+    if (order := read_order(int(sys.argv[1]))) and (ending := watch(**order)):
         print(json.dumps(ending), flush=True)
