@@ -5,6 +5,7 @@ RUN python -m venv /opt/chiefbus \
     && /opt/chiefbus/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.11-slim
+# No bubblewrap: Docker's default profile forbids its namespaces. See "The shell" in docs/tools.md.
 RUN useradd --uid 10001 --create-home chiefbus
 COPY --from=build /opt/chiefbus /opt/chiefbus
 # One folder holds chiefbus.toml, avatars/ and whatever the settings name. It may be empty.

@@ -19,6 +19,10 @@ def create_sources(settings: Settings) -> list[ToolSource]:
         from workers.tools.mcp.source import McpSource
 
         sources += [McpSource(name, table, settings.config_dir) for name, table in settings.mcp.items()]
+    if settings.shell:
+        from workers.tools.shell import ShellSource
+
+        sources.append(ShellSource(settings))
     return sources
 
 
