@@ -47,6 +47,11 @@ class Dialect:
     usage_unasked: bool = False  # chat-completions: has no `stream_options`
     bare_images: bool = False  # chat-completions: base64 in place of a data URL
     thinking_switch: tuple[str, ...] = ()  # chat-completions: models whose reasoning is only on or off
+    needs_reasoning: bool = False  # chat-completions: a message with calls must have `reasoning_content`
+    clears_thinking: bool = False  # chat-completions: ignores the reasoning that it is handed back, unless told not to
+    withholds_reasoning: bool = False  # responses: reasoning that can be handed back comes only when asked for
+    most_tools: int | None = None
+    keywords_in_words: tuple[str, ...] = ()  # of JSON Schema, which it takes only as part of a description
 
     def accepts(self, media_type: str, model: str) -> bool:
         return media_type in _for_model(self.media_types, model)
@@ -102,6 +107,7 @@ GEMINI = Dialect(
         "*": LOW_TO_HIGH,
     },
     media_types={"*": (*PHOTOS, "image/webp", "image/heic", "image/heif", PDF)},
+    keywords_in_words=("format", "exclusiveMinimum", "exclusiveMaximum"),
 )
 OLLAMA = Dialect(efforts={"*gpt-oss*": LOW_TO_HIGH}, media_types={"*": (*PHOTOS, "image/webp")})
 
@@ -162,6 +168,7 @@ PRESETS: Mapping[str, Preset] = {
             media_types={"*": IMAGES},
             caches=True,
             output_cap="max_completion_tokens",
+            needs_reasoning=True,
         ),
     ),
     "grok": Preset(
@@ -176,6 +183,8 @@ PRESETS: Mapping[str, Preset] = {
             media_types={"*": PHOTOS},
             caches=True,
             system_as_item=True,
+            withholds_reasoning=True,
+            most_tools=200,
         ),
     ),
     "glm": Preset(
@@ -191,6 +200,7 @@ PRESETS: Mapping[str, Preset] = {
             media_types={"glm-*[0-9]v*": PHOTOS, "glm-5.3-flash*": PHOTOS},
             bare_images=True,
             usage_unasked=True,
+            clears_thinking=True,
         ),
     ),
     "gemini": Preset(

@@ -33,6 +33,7 @@ class Cause(Enum):
     CUT = auto()
     GARBLED = auto()
     NO_REPLY = auto()
+    BAD_CALL = auto()
     QUOTA = auto()
     OVERFLOW = auto()
     SAFETY = auto()
@@ -49,6 +50,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 # Statuses mislead: a spent account is often a 429, a bad key a 400 and a refusal a 403. So wording is read first.
 WORDING = {
+    Cause.BAD_CALL: _any_of(r"tool_use_failed|error parsing tool call"),  # Groq, Ollama
     Cause.QUOTA: _any_of(
         r"_spend_limit_|billing_error|credit balance is too low|API usage limits",  # Claude
         r"insufficient_quota|credit_balance_exhausted|usage_limit_exceeded|billing_hard_limit",  # Codex
@@ -92,7 +94,17 @@ OBJECTIONS = {
     ),
     "stream_options": _any_of(r"stream.options|include_usage"),
     "summary": _any_of(r"summar(y|ies)"),
+    "thinking": _any_of(r"thinking"),
+    "schema": _any_of(r"schema|function\.parameters|declarations\[\d|tools(\.|\[)\d|(many|maximum) tools"),
 }
+# These come under any status: OpenRouter's is a 404, and llama.cpp's a 500.
+NO_TOOLS = _any_of(
+    r"(not|n't) support (tool|function)|support tool use",  # Ollama, Bedrock, OpenRouter
+    r"enable-auto-tool-choice|tool-call-parser|requires --jinja",  # vLLM, llama.cpp
+    r"\b(tools?|function)([ _](call(s|ing)?|use))?\W{1,4}((is|are) )?(not (supported|enabled)|unsupported)",
+    r"(unsupported|unknown|unrecognized) (param(eter)?s?|field|request argument supplied)\W{1,5}tools(?![\w.\[])",
+)
+NO_GRAMMAR = _any_of(r"schema conversion failed|failed to parse grammar")  # llama.cpp, with a 500
 # An error inside a 200 has no status. These stand for a 400; any other may pass.
 INVALID = _any_of(
     r'"((invalid|unsupported)_\w+|permission_error|not_found_error|request_too_large|data_residency_mismatch)"',
@@ -112,7 +124,7 @@ class Failure(Exception):
     def __init__(self, cause: Cause, status: int | None = None, retry_after: float | None = None) -> None:
         super().__init__(cause.name)
         self.cause, self.status, self.retry_after = cause, status, retry_after
-        self.objections: frozenset[str] = frozenset()  # keys of OBJECTIONS
+        self.objections: frozenset[str] = frozenset()  # keys of OBJECTIONS, and "tools"
 
     @classmethod
     def of_response(cls, status: int, headers: Mapping[str, str], body: bytes) -> Self:
@@ -140,6 +152,10 @@ class Failure(Exception):
     def _objecting(self, text: str) -> Self:
         if self.cause in (Cause.REJECTED, Cause.EFFORT):
             self.objections = frozenset(name for name, wording in OBJECTIONS.items() if wording.search(text))
+        if NO_TOOLS.search(text):
+            self.objections |= {"tools"}
+        if NO_GRAMMAR.search(text):
+            self.objections |= {"schema"}
         return self
 
     def explain(self, config: BrainConfig, model: str, get_model: str) -> BrainError:
@@ -157,6 +173,7 @@ class Failure(Exception):
                 f"{brain} failed the TLS handshake. If it has no TLS, begin base_url under {table} with http://."
             ),
             Cause.CUT: f"{brain} stopped before the end of its reply. Try again.",
+            Cause.BAD_CALL: f"{brain} wrote a tool call that its own server could not read. Try again.",
             Cause.GARBLED: f"{brain} sent a reply that cannot be read. Check protocol and base_url under {table}.",
             Cause.NO_REPLY: f"{brain} sent no reply. Check protocol and base_url under {table}, and its server's log.",
         }

@@ -16,6 +16,7 @@ class Amendment(Enum):
     OTHER_CAP = auto()
     NO_STREAM_OPTIONS = auto()
     NO_SUMMARY = auto()
+    NO_KEPT_THINKING = auto()
 
 
 def with_options(body: Json, options: Mapping[str, Any]) -> Json:
@@ -24,6 +25,8 @@ def with_options(body: Json, options: Mapping[str, Any]) -> Json:
     for name, value in options.items():
         if value == OMIT:
             merged.pop(name, None)
+        elif name == "tools" and isinstance(value, list):  # the vendor's own, such as a web search, join the turn's
+            merged[name] = [*body.get(name, ()), *value]
         elif not isinstance(value, Mapping):
             merged[name] = value
         elif isinstance(body.get(name), dict):
@@ -41,6 +44,8 @@ def amended(body: Json, amendments: frozenset[Amendment]) -> Json:
         body.pop("stream_options", None)
     if Amendment.NO_SUMMARY in amendments and _asks_for_summary(body):
         body = with_options(body, {"reasoning": {"summary": OMIT}})
+    if Amendment.NO_KEPT_THINKING in amendments and _keeps_thinking(body):
+        body = with_options(body, {"thinking": {"clear_thinking": OMIT} if "type" in body["thinking"] else OMIT})
     return body
 
 
@@ -50,12 +55,17 @@ def called_for(failure: Failure, body: Json) -> frozenset[Amendment]:
         Amendment.OTHER_CAP: _cap_name(body) and "cap" in failure.objections,
         Amendment.NO_STREAM_OPTIONS: "stream_options" in body and "stream_options" in failure.objections,
         Amendment.NO_SUMMARY: _asks_for_summary(body) and "summary" in failure.objections,
+        Amendment.NO_KEPT_THINKING: _keeps_thinking(body) and "thinking" in failure.objections,
     }
     return frozenset(amendment for amendment, is_needed in needs.items() if is_needed)
 
 
 def _cap_name(body: Json) -> str | None:
     return next((name for name in OTHER_CAP if name in body), None)
+
+
+def _keeps_thinking(body: Json) -> bool:
+    return isinstance(body.get("thinking"), dict) and "clear_thinking" in body["thinking"]
 
 
 def _asks_for_summary(body: Json) -> bool:

@@ -9,13 +9,14 @@ from typing import ClassVar
 
 import httpx
 
-from schemas.brains import BrainConfig, BrainEvent, Prompt, SetupError
+from schemas.brains import BrainConfig, BrainEvent, Finish, Prompt, SetupError
 from workers.providers.http.endpoint import Endpoint
 from workers.providers.http.failures import Cause, Failure
 from workers.providers.http.framing import Json, JsonLines, ServerSentEvents
 from workers.providers.presets import Dialect
 from workers.providers.protocols.amendments import CAPS, Amendment, amended, called_for, with_options
 from workers.providers.protocols.reader import Reader
+from workers.providers.protocols.tool_use import ToolSupport, ToolUse
 from workers.providers.wire_brain import WireBrain
 
 CHECK_SECONDS = 15
@@ -28,6 +29,7 @@ ODD_SHAPES = (ValueError, TypeError, LookupError, AttributeError, ArithmeticErro
 class HttpBrain(WireBrain):
     """A subclass spells its protocol's request, and names the `Reader` of its events."""
 
+    protocol: ClassVar[str]
     reader: ClassVar[type[Reader]]
     framing: ClassVar[type[JsonLines]] = ServerSentEvents
     known_route: ClassVar[str] = "/models"  # a GET that the protocol answers
@@ -38,6 +40,7 @@ class HttpBrain(WireBrain):
         self.dialect = dialect
         self.table = f"[brains.{config.name}]"
         self._amendments: dict[str, frozenset[Amendment]] = {}  # by model
+        self._tool_support = ToolSupport(config.name)
         if config.api_key and not (config.api_key.isascii() and config.api_key.isprintable()):
             raise SetupError(f"{config.api_key_env} holds characters that no key has. Set it to the key alone.")
         try:
@@ -68,6 +71,9 @@ class HttpBrain(WireBrain):
 
     def accepts(self, media_type: str, model: str | None) -> bool:
         return self.dialect.accepts(media_type, model or self.config.model or "")
+
+    def takes_tools(self, model: str | None) -> bool:
+        return self._tool_support.takes_tools(model or self.config.model or "")
 
     async def reply(self, prompt: Prompt) -> AsyncIterator[BrainEvent]:
         model = self._model(prompt.model)
@@ -136,8 +142,9 @@ class HttpBrain(WireBrain):
     async def _call(self, prompt: Prompt, model: str, *, is_check: bool = False) -> AsyncGenerator[BrainEvent, None]:
         """Sends the request again, changed, for as long as the server objects to something that it can do without."""
         amendments, has_begun = self._amendments.get(model, frozenset()), False
+        tool_use = ToolUse(prompt, model, self.protocol, self.dialect, self._tool_support)
         while True:
-            path, body = self.request(prompt, model)
+            path, body = self.request(tool_use.applied_to(prompt), model)
             body = amended(with_options(body, self.config.options), amendments)
             if is_check:
                 body |= {name: CHECK_TOKENS for name in CAPS if name in body}
@@ -145,12 +152,13 @@ class HttpBrain(WireBrain):
                 async with self.endpoint.stream(path, body) as chunks, aclosing(self._read(chunks, body)) as events:
                     first = await (_glance(events) if is_check else anext(events))
                     has_begun = True
+                    tool_use.note_accepted()
                     if amendments:
                         self._amendments[model] = amendments
                     if first:
                         yield first
                     async for event in events:
-                        yield event
+                        yield tool_use.recorded_in(event) if isinstance(event, Finish) else event
                 return
             except Failure as failure:
                 if has_begun:
@@ -159,6 +167,8 @@ class HttpBrain(WireBrain):
                     amendments |= further
                 elif failure.cause is Cause.EFFORT and prompt.reasoning_effort:
                     prompt = replace(prompt, reasoning_effort=None)  # no table of efforts can know every model
+                elif tool_use.gives_way(failure):
+                    continue
                 elif failure.cause is Cause.NO_REPLY and await self._is_wrong_address():
                     raise Failure(Cause.ADDRESS) from None
                 else:

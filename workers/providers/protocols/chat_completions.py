@@ -1,19 +1,29 @@
 """The chat-completions protocol: Kimi, GLM and most compatible servers."""
 
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
-from schemas.brains import Message, Prompt
+from schemas.brains import Message, Prompt, Step, Tool, ToolCall
 from workers.providers.http.failures import Cause, Failure
 from workers.providers.http.framing import DONE, Json
 from workers.providers.presets import matches
 from workers.providers.protocols.base import HttpBrain
+from workers.providers.protocols.call_pieces import CallPieces
 from workers.providers.protocols.history import base64, data_url, messages_of
-from workers.providers.protocols.reader import Pieces, Reader
+from workers.providers.protocols.reader import Pieces, Reader, joined, tool_call
+from workers.providers.protocols.replay import CallIds, arguments_text, legal_name, output_of, result_text
 
 
 class ChatCompletionsReader(Reader):
     reply_fields = ("choices",)
     needs_a_reason = True
+
+    def __init__(self, cap: Any) -> None:
+        super().__init__(cap)
+        self._calls = CallPieces()
+        self._reasoning_field = ""  # it goes back under the name that it came by
+        self._details: list[Json] = []  # OpenRouter's signed reasoning
 
     def read(self, event: Json) -> Pieces:
         choice = (event.get("choices") or [{}])[0]
@@ -23,7 +33,7 @@ class ChatCompletionsReader(Reader):
             raise Failure.in_stream(event)
         if delta := choice.get("delta"):
             yield from self._say(delta)
-        elif "delta" not in choice and choice.get("finish_reason") and not self.has_text:
+        elif "delta" not in choice and choice.get("finish_reason") and not (self.has_text or self._calls):
             yield from self._say(choice.get("message") or {})  # a whole reply, sent as one event
         if usage := event.get("usage") or choice.get("usage") or (event.get("x_groq") or {}).get("usage"):
             self._count(usage)
@@ -36,9 +46,27 @@ class ChatCompletionsReader(Reader):
         yield from self.read(reply | {"choices": [choice | {"delta": choice.get("message") or choice.get("delta")}]})
         self.ended |= "message" in choice
 
+    def calls(self) -> list[ToolCall]:
+        return [
+            tool_call(each["function"]["name"], each["function"]["arguments"], each["id"])
+            for each in self._calls.whole()
+        ]
+
+    def output(self) -> list[Json]:
+        message = _assistant(joined(self.said), self._calls.whole())
+        if self._reasoning_field:
+            message[self._reasoning_field] = joined(self.thought)
+        if self._details:
+            message["reasoning_details"] = list(_whole_details(self._details))
+        return [message]
+
     def _say(self, delta: Json) -> Pieces:
-        if reasoning := delta.get("reasoning_content") or delta.get("reasoning"):
-            yield self.reasoning(_words(reasoning))
+        if name := next(filter(delta.get, ("reasoning_content", "reasoning")), None):
+            self._reasoning_field = name
+            yield self.reasoning(_words(delta[name]))
+        self._details += map(self.hold, delta.get("reasoning_details") or ())
+        for piece in delta.get("tool_calls") or ():
+            self._calls.add(self.hold(piece))
         content = delta.get("content") or ()
         for part in [content] if isinstance(content, str | dict) else content:
             match "text" if isinstance(part, str) else part.get("type", "text"):
@@ -67,7 +95,32 @@ def _words(part: Any) -> str:
     return _words(next(filter(None, map(part.get, ("text", "thinking", "reasoning", "summary"))), ""))
 
 
+def _whole_details(pieces: list[Json]) -> Iterator[Json]:
+    for (kind, _), run in groupby(pieces, lambda piece: (piece.get("type"), piece.get("index"))):
+        parts = list(run)
+        if name := {"reasoning.text": "text", "reasoning.summary": "summary"}.get(kind or ""):
+            fields = {key: value for part in parts for key, value in part.items() if value is not None and value != ""}
+            yield fields | {name: joined(part.get(name) or "" for part in parts)}
+        else:
+            yield from parts
+
+
+def _assistant(text: str, calls: list[Json]) -> Json:
+    """Kimi rejects a `content` that is empty."""
+    return {"role": "assistant", **({"content": text} if text.strip() else {}), "tool_calls": calls}
+
+
+def _rebuilt(step: Step) -> list[Json]:
+    return [_assistant(step.text, [{"id": call.id, "type": "function", "function": {}} for call in step.calls])]
+
+
+def declaration(tool: Tool) -> Json:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
+
+
 class ChatCompletionsBrain(HttpBrain):
+    protocol = "chat-completions"
     reader = ChatCompletionsReader
     model_list = "/models"
 
@@ -87,11 +140,27 @@ class ChatCompletionsBrain(HttpBrain):
             body["reasoning_effort"] = effort
         if self.dialect.caches and prompt.conversation_id and not prompt.private:
             body["prompt_cache_key"] = prompt.conversation_id
+        for step in prompt.steps:
+            body["messages"] += self._step(step)
+        if prompt.tools:
+            body["tools"] = [declaration(tool) for tool in prompt.tools]
+        if prompt.steps and self.dialect.clears_thinking:
+            body["thinking"] = body.get("thinking", {}) | {"clear_thinking": False}
         return "/chat/completions", body
 
     async def probe(self, model: str) -> None:
         if not await self.is_listed(self.model_list, model):
             await self.send_short_request(model)
+
+    def _step(self, step: Step) -> list[Json]:
+        (message,) = output_of(step, _rebuilt)
+        ids, calls, results = CallIds(), [], []  # an id that only an earlier step had stays: Kimi reads its own
+        for asked, call in zip(message["tool_calls"], step.calls, strict=True):
+            function = {"name": legal_name(call), "arguments": arguments_text(call, asked["function"].get("arguments"))}
+            calls.append(asked | {"id": ids.take(asked["id"]), "function": function})
+            results.append({"role": "tool", "tool_call_id": calls[-1]["id"], "content": result_text(call)})
+        stand_in = {"reasoning_content": " "} if self.dialect.needs_reasoning else {}
+        return [stand_in | message | {"tool_calls": calls}, *results]
 
     def _message(self, message: Message) -> Json:
         if not message.attachments:

@@ -14,4 +14,9 @@ DECLINED = (
     *("content_filter", "content_filtered", "sensitive", "refusal", "guardrail_intervened"),
     *("safety", "recitation", "blocklist", "prohibited_content", "spii", "language", "escalation", "image_safety"),
 )
-FAILED = dict.fromkeys(DECLINED, Cause.SAFETY) | dict.fromkeys(("error", "network_error"), Cause.BUSY)
+FAILED = {
+    **dict.fromkeys(DECLINED, Cause.SAFETY),
+    **dict.fromkeys(("error", "network_error"), Cause.BUSY),
+    **dict.fromkeys(("malformed_function_call", "unexpected_tool_call", "too_many_tool_calls"), Cause.BAD_CALL),
+    "missing_thought_signature": Cause.REJECTED,
+}

@@ -2,16 +2,17 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
-from schemas.brains import BrainEvent, Finish, Reasoning, Text
+from schemas.brains import BrainEvent, Finish, Reasoning, Text, ToolCall
 from workers.providers.http.failures import Cause, Failure
-from workers.providers.http.framing import Json, JsonLines, parse
+from workers.providers.http.framing import MAX_EVENT_BYTES, Json, JsonLines, parse
 from workers.providers.protocols import endings
 from workers.providers.protocols.think_tags import ThinkTags
 
+T = TypeVar("T")
 Pieces = Iterator[Text | Reasoning]
 
 TICKS_PER_DOLLAR = 10**10
@@ -33,6 +34,9 @@ class Reader(ABC):
         self.output_tokens: Any = None
         self.cached_tokens: Any = None
         self.model: Any = None
+        self.said: list[str] = []  # as it came, think tags and all
+        self.thought: list[str] = []
+        self._held = 0
         self._dollars: float | None = None
         self._has_reason = False
         self._half_pair = ""
@@ -42,17 +46,34 @@ class Reader(ABC):
     def read(self, event: Json) -> Pieces:
         """Yields the event's pieces, notes what it says of the ending, or raises a `Failure`."""
 
+    @abstractmethod
+    def calls(self) -> list[ToolCall]:
+        """Those of a reply that has ended."""
+
+    @abstractmethod
+    def output(self) -> list[Json]:
+        """A reply that has calls, in the form in which its provider wants it back."""
+
     def read_whole(self, reply: Json) -> Pieces:
         """Reads a reply that came as one object, in place of a stream."""
         return self.read(reply)
 
     def text(self, value: str) -> Pieces:
+        self.said.append(value)
         for piece in self._tags.feed(self._whole_characters(value)):
             self.has_text |= isinstance(piece, Text)
             yield piece
 
     def reasoning(self, value: str) -> Reasoning:
+        self.thought.append(value)
         return Reasoning(self._whole_characters(value))
+
+    def hold(self, part: T) -> T:
+        """Counts what is kept back until the end, which the worker's limit on a reply cannot see."""
+        self._held += len(repr(part))
+        if self._held > MAX_EVENT_BYTES:
+            raise Failure(Cause.GARBLED)
+        return part
 
     def stops_for(self, reason: str | None) -> bool:
         """Notes why the model stopped, if it has. A reason that is not known to leave the reply whole is a failure."""
@@ -93,13 +114,17 @@ class Reader(ABC):
         model = self.model if isinstance(self.model, str) and self.model.isprintable() else ""
         output_tokens = _count(self.output_tokens)
         met_cap = output_tokens is not None and output_tokens == self.cap
+        truncated = self.truncated or (met_cap and not self._has_reason)
+        calls = [] if truncated else self.calls()
+        yield from calls
         yield Finish(
-            truncated=self.truncated or (met_cap and not self._has_reason),
+            truncated=truncated,
             input_tokens=_count(self.input_tokens),
             output_tokens=output_tokens,
             model=model[:200] or None,
             cached_tokens=_count(self.cached_tokens),
             dollars=self._dollars,
+            raw={"output": self.output(), "calls": len(calls)} if calls else None,
         )
 
     def _read_unstreamed(self, body: bytearray) -> Pieces:
@@ -120,7 +145,22 @@ class Reader(ABC):
             return text
         if "\ud800" <= text[-1] <= "\udbff":
             text, self._half_pair = text[:-1], text[-1]
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return joined([text])
+
+
+def joined(pieces: Iterable[str]) -> str:
+    """With the surrogate pairs that were split between them made whole."""
+    return "".join(pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def tool_call(name: Any, arguments: Any, given_id: Any) -> ToolCall:
+    """Arguments that are no object go on as text, so that the model is told what is wrong with them."""
+    if not isinstance(arguments, dict | str):
+        arguments = "" if arguments is None else json.dumps(arguments)
+    if isinstance(arguments, str):
+        with suppress(ValueError, RecursionError):
+            arguments = parse(arguments.strip().encode() or b"{}")
+    return ToolCall(str(name or ""), arguments, str(given_id) if given_id else None)
 
 
 def total(usage: Json, *fields: str) -> int | None:
