@@ -210,3 +210,9 @@ async def test_a_door_beyond_loopback(doctor, trusted, level, words):
     found = await doctor(f'[door]\nhost = "0.0.0.0"\ntrusted = ["{trusted}"]', status=1)
     assert words in found[level]["exposure"]
     assert ("exposure" in found["fault"]) == (level == "fault")
+
+
+@pytest.mark.parametrize("confine", ["true", "false"])
+async def test_an_unconfined_shell_is_a_warning(doctor, confine):
+    found = await doctor(f"[shell]\nconfine = {confine}", status=1)
+    assert ("approve its own calls" in found["warning"].get("exposure", "")) == (confine == "false")

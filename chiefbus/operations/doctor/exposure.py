@@ -10,6 +10,9 @@ from schemas.settings import Door, Settings
 
 def check_exposure(settings: Settings, server: Mapping[str, str]) -> list[Finding]:
     findings = [*_door(settings.door), *_redis(settings.redis_url or "", server)]
+    if settings.shell and not settings.shell.confine:
+        detail = "An unconfined shell command can read the data and keys, and approve its own calls at the door."
+        findings.append(Finding("warning", "exposure", detail, "Install bubblewrap, and remove shell.confine = false."))
     return findings or [Finding("ok", "exposure", "The door listens on loopback alone.")]
 
 
