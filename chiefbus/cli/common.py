@@ -10,6 +10,7 @@ import typer
 
 if TYPE_CHECKING:
     from bus.bus import Bus
+    from chiefbus.runtime.remote import Remote
     from schemas.settings import Settings
 
 T = TypeVar("T")
@@ -82,6 +83,19 @@ def operate(config: Path | None, command: Callable[["Bus"], Awaitable[T]], *, st
             return await command(bus)
 
     return run(main())
+
+
+def through_door(config: Path | None, command: Callable[["Remote"], Awaitable[T]]) -> T:
+    from chiefbus.runtime.remote import Remote
+
+    async def main(door: Remote) -> T:
+        async with door:
+            return await command(door)
+
+    try:
+        return run(main(Remote.of(load_settings(config))))
+    except UnicodeEncodeError:
+        fail("That is not UTF-8 text")
 
 
 def printable(text: str) -> str:

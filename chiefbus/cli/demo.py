@@ -9,15 +9,20 @@ from rich.console import Console
 from rich.text import Text
 
 from bus.bus import Bus
+from chiefbus.cli.calls import request_of
+from chiefbus.cli.demo_house import ERRAND, ErrandBrain, House
 from chiefbus.cli.transcript import speech_of
 from chiefbus.door.server import DoorServer
 from chiefbus.runtime import logs
-from chiefbus.runtime.process import all_workers, create_brains, serve
+from chiefbus.runtime.process import serve
 from chiefbus.runtime.remote import Remote
 from chiefbus.runtime.stores import owned_store
+from schemas.brains import BrainConfig
 from schemas.names import ROOM
 from schemas.refusals import RefusedError
-from schemas.settings import Door, Household, Settings
+from schemas.settings import Door, Household, McpServer, Settings
+from workers.admission.worker import AdmissionWorker
+from workers.brains.worker import BrainWorker
 
 BRIEF = "Brief ready: 12 stories"
 
@@ -26,20 +31,22 @@ async def play() -> None:
     logs.configure("error")
     with tempfile.TemporaryDirectory(prefix="chiefbus-") as folder:
         household = Household(people=["mom"], app_surfaces=["tidings"])
-        settings = Settings(data_dir=Path(folder), config_dir=Path(folder), household=household, door=Door(port=0))
+        house, mcp = House(), {"house": McpServer(command="house")}  # never started: `house` stands in for it
+        data = Path(folder)
+        settings = Settings(data_dir=data, config_dir=data, household=household, door=Door(port=0), mcp=mcp)
         async with owned_store(settings) as store, Bus(settings, store.pools) as bus, asyncio.TaskGroup() as group:
             door, ready, stop = DoorServer(bus), asyncio.Event(), asyncio.Event()
-            workers = all_workers(bus, create_brains(settings, ["echo"]))
+            workers = [AdmissionWorker(bus), BrainWorker(bus, {"echo": ErrandBrain(BrainConfig(name="echo"))}, [house])]
             group.create_task(serve(bus, stop, workers=workers, door=door, on_ready=ready.set))
             await ready.wait()
             async with Remote(door.url) as remote:
-                await Morning(remote).play("in memory" if store.in_memory else "on Redis")
+                await Morning(remote, house).play("in memory" if store.in_memory else "on Redis")
             stop.set()
 
 
 class Morning:
-    def __init__(self, door: Remote) -> None:
-        self._door = door
+    def __init__(self, door: Remote, house: House) -> None:
+        self._door, self._house = door, house
         self._console = Console(highlight=False, soft_wrap=True)
 
     async def play(self, where: str) -> None:
@@ -68,6 +75,9 @@ class Morning:
         self._scene("The room, as stored:")
         for row in await self._rows(ROOM):
             self._row(row)
+
+        self._scene("Pippa wants a tool that acts. The turn waits, and nothing runs until Dad says yes.")
+        await self._errand()
         self._console.print(Text.assemble("\nStart it for real: ", ("chiefbus up", "bold cyan")))
 
     async def _turn(self, speaker: str, message: str, headers: dict[str, str] | None = None, **turn: Any) -> None:
@@ -81,6 +91,21 @@ class Morning:
             place = "the room" if events[0]["conversation_id"] == ROOM else "its thread"
             reply = Text(events[-1]["message"]["text"], "green")
             self._line(speaker, Text.assemble(message, " → ", reply, (f"  (in {place})", "dim")))
+
+    async def _errand(self) -> None:
+        self._line("dad", Text(ERRAND))
+        async for name, data in self._door.chat("/api/chat", {"message": ERRAND, "conversation_id": ROOM}):
+            if name == "approval":
+                (call,) = await self._door.approvals()
+                self._line("pippa", Text.assemble((f"asks to run {request_of(call)}", "yellow"), self._locks()))
+                await self._door.answer(call["turn_id"], call["call_id"], "approve")
+                self._line("dad", Text("approves"))
+            elif name == "done":
+                speaker, text = speech_of(data["message"], person="dad", soul="pippa")
+                self._line(speaker, Text.assemble((text, "green"), self._locks()))
+
+    def _locks(self) -> Text:
+        return Text(f"  (locks opened: {len(self._house.unlocked)})", "dim")
 
     async def _rows(self, conversation_id: str) -> Any:
         return (await self._door.ask("GET", f"/api/conversations/{conversation_id}/messages"))["messages"]

@@ -1,20 +1,17 @@
 """Commands that go through the door: say, report, history and quiet."""
 
+import os
 import sys
-from collections.abc import Awaitable, Callable
 from enum import StrEnum
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
 import typer
 
-from chiefbus.cli.common import Config, fail, group, load_settings, printable, run
+from chiefbus.cli.common import Config, fail, group, printable, through_door
 
 if TYPE_CHECKING:
     from chiefbus.runtime.remote import Remote
-
-T = TypeVar("T")
 
 app = group()
 
@@ -22,19 +19,6 @@ app = group()
 class Switch(StrEnum):
     ON = "on"
     OFF = "off"
-
-
-def _through_door(config: Path | None, command: Callable[["Remote"], Awaitable[T]]) -> T:
-    from chiefbus.runtime.remote import Remote
-
-    async def main(door: Remote) -> T:
-        async with door:
-            return await command(door)
-
-    try:
-        return run(main(Remote.of(load_settings(config))))
-    except UnicodeEncodeError:
-        fail("That is not UTF-8 text")
 
 
 @app.command()
@@ -45,27 +29,15 @@ def say(
     config: Config = None,
 ) -> None:
     """Speak in the room, and print the reply as it comes."""
+    from chiefbus.cli.listening import Listener
+
     path = f"/api/{quote(brain, safe='')}/chat" if brain else "/api/chat"
     turn = {"message": sys.stdin.read() if text == "-" else text, "conversation_id": conversation}
 
-    async def listen(door: "Remote") -> str | None:
-        is_mid_line = False
-        async for name, data in door.chat(path, turn):
-            if name == "text":
-                print(printable(data["text"]), end="", flush=True)
-                is_mid_line = True
-            elif is_mid_line and name in ("reset", "done", "error"):
-                print(flush=True)
-                is_mid_line = False
-            if name == "reset":
-                print("(the reply starts again)", file=sys.stderr)
-            elif name == "done" and (status := data["message"]["status"]) != "complete":
-                print(f"(the reply was {status})", file=sys.stderr)
-            elif name == "error":
-                return f"{data['detail']} ({data['code']})"
-        return None
+    named = config or os.environ.get("CHIEFBUS_CONFIG")
+    options = ["--config", str(named)] if named else []
 
-    if problem := _through_door(config, listen):
+    if problem := through_door(config, lambda door: Listener(door, options).hear(door.chat(path, turn))):
         fail(problem)
 
 
@@ -83,7 +55,7 @@ def report(
 
     status = "failed" if failed else "ok"
     body = {"source": source, "line": line, "status": status, "key": key, "conversation_id": conversation}
-    row = _through_door(config, lambda door: door.ask("POST", "/api/reports", json=body))
+    row = through_door(config, lambda door: door.ask("POST", "/api/reports", json=body))
     print(printable(line_of(row)) if "id" in row else "Queued: it enters the room when an admission worker runs.")
 
 
@@ -101,7 +73,7 @@ def history(
     async def read(door: "Remote") -> tuple[Any, Any]:
         return await door.ask("GET", path), await door.ask("GET", f"{path}/messages", params={"limit": limit})
 
-    about, page = _through_door(config, read)
+    about, page = through_door(config, read)
     for row in page["messages"]:
         print(printable(line_of(row, person=about["owner_user_id"], soul=about["soul_id"])))
     if not page["messages"]:
@@ -115,5 +87,5 @@ def quiet(
 ) -> None:
     """Switch Quiet Mode, for when others can see the screen."""
     method, body = ("PUT", {"on": switch is Switch.ON}) if switch else ("GET", None)
-    state = _through_door(config, lambda door: door.ask(method, "/api/quiet", json=body))
+    state = through_door(config, lambda door: door.ask(method, "/api/quiet", json=body))
     print(f"Quiet Mode is {'on' if state['on'] else 'off'}.")

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from chiefbus.cli.calls import outcome_of
+
 
 def line_of(row: Mapping[str, Any], *, person: str = "", soul: str = "") -> str:
     time = datetime.fromisoformat(row["created_at"]).astimezone().strftime("%b %d %H:%M")
@@ -22,8 +24,17 @@ def speech_of(row: Mapping[str, Any], *, person: str, soul: str) -> tuple[str, s
             speaker = row.get("person") or ("(auto)" if row.get("automated") else person)
             return speaker, f"{text} [{files} attached]".lstrip() if files else text
         case "assistant":
-            return soul, text if row["status"] == "complete" else f"{text} [{row['status']}]"
+            return soul, " ".join(filter(None, [text, *(f"[{mark}]" for mark in _marks_of(row))]))
         case "report":
             return "report", f"{row['source']}{' failed' if row['status'] == 'failed' else ''}: {text}"
         case _:
             return "doorway", f"to the room, at {row['room_message_id']}"
+
+
+def _marks_of(reply: Mapping[str, Any]) -> list[str]:
+    marks = [outcome_of(call) for call in reply.get("calls", ())]
+    if error := reply.get("error"):
+        marks.append(f"{reply['status']}: {error['detail']} ({error['code']})")
+    elif reply["status"] != "complete":
+        marks.append(reply["status"])
+    return marks

@@ -5,7 +5,8 @@ import contextlib
 import os
 import ssl
 from collections.abc import AsyncIterator
-from typing import Any, Self
+from typing import Any, Literal, Self
+from urllib.parse import quote
 
 import httpx
 from httpx_sse import EventSource
@@ -48,6 +49,12 @@ class Remote:
         async with self._exchange(method, path, **options) as response:
             await response.aread()
             return response.json()
+
+    async def approvals(self) -> Any:
+        return (await self.ask("GET", "/api/approvals"))["approvals"]
+
+    async def answer(self, turn_id: str, call_id: str, action: Literal["approve", "deny"]) -> None:
+        await self.ask("POST", f"/api/turns/{turn_id}/calls/{quote(call_id, safe='')}/{action}")
 
     async def chat(self, path: str, turn: dict[str, Any], **options: Any) -> AsyncIterator[tuple[str, Any]]:
         """The turn's events, through its last. A cut stream is resumed."""

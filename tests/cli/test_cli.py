@@ -39,6 +39,8 @@ async def test_the_demo_tells_the_story_with_or_without_redis(cli):
         assert "refused, 403: Master Chief belongs to Dad" in story
         room = story.split("The room, as stored:\n")[1].split("\n\n")[0]
         assert [line.split()[0] for line in room.splitlines()] == ["dad", "pippa", "report", "dad", "pippa"]
+        assert 'asks to run house__unlock {"lock": "garage"}  (locks opened: 0)' in story
+        assert "The garage is unlocked. [house__unlock: ok]  (locks opened: 1)" in story
     assert "in memory" in story
     assert not cli.data.exists()
 

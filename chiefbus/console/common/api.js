@@ -1,5 +1,7 @@
 // Requests to the door.
 
+import { parse } from "./exact.js";
+
 const PATIENCE_MS = 10_000; // a chat request may wait 5 s for its verdict
 
 /** The door's own error, or a stand-in with status 0 when it did not answer. */
@@ -26,7 +28,7 @@ export async function request(method, path, body, headers = {}) {
       cache: "no-store",
       signal: AbortSignal.timeout(PATIENCE_MS),
     });
-    answer = await response.json(); // a proxy's error page fails here
+    answer = parse(await response.text()); // a proxy's error page fails here
   } catch {
     throw new DoorError(0, "door_unavailable", "The door is not answering");
   }

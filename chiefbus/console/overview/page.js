@@ -4,20 +4,21 @@ import { DoorError, get } from "../common/api.js";
 import { byId, pointedControl, setText } from "../common/dom.js";
 import { time } from "../common/format.js";
 import { keepFresh, start } from "../common/session.js";
+import { ignoreTwinClicks } from "../common/taps.js";
+import { approvalsSection } from "./approvals.js";
 import { showCharts } from "./charts.js";
 import { jobsSection } from "./jobs.js";
 import { lettersSection } from "./letters.js";
 import { setState } from "./parts.js";
 import { forgetTurns, showQueues } from "./queues.js";
 import { showSummary } from "./summary.js";
-import { ignoreTwinClicks } from "./taps.js";
 import { showWorkers } from "./workers.js";
 
 const page = byId("overview");
-let isOwner, shownAt;
+let me, shownAt;
 
 const refresh = keepFresh(async (signal) => {
-  if (!isOwner) return;
+  if (!me.is_owner) return;
   const status = await get("/api/status").catch(withdrawVerdict);
   const letters = status.dead_letters ? (await get("/api/dead").catch(withdrawVerdict)).dead_letters : [];
   signal.throwIfAborted();
@@ -33,10 +34,18 @@ const refresh = keepFresh(async (signal) => {
 }, 1000);
 
 const refreshCharts = keepFresh(async () => {
-  if (!isOwner) return;
+  if (!me.is_owner) return;
   showCharts(await get("/api/charts", { span: byId("spans").querySelector(":checked").value }));
 }, 5000);
 
+const refreshApprovals = keepFresh(async (signal) => {
+  if (!me.is_owner) return;
+  const { approvals } = await get("/api/approvals");
+  signal.throwIfAborted();
+  holdingStill(() => showApprovals(approvals, me));
+}, 1000);
+
+const showApprovals = approvalsSection(refreshApprovals);
 const showJobs = jobsSection(refresh);
 const showLetters = lettersSection(refresh);
 
@@ -57,15 +66,16 @@ function holdingStill(update) {
   if (pointed?.offsetParent) scrollBy(0, pointed.getBoundingClientRect().top - before);
 }
 
-start((me) => {
+start((viewer) => {
+  me = viewer;
   // These may name a conversation or a turn. The rest of the page is counts.
   forgetTurns();
+  showApprovals([], me);
   showJobs(null);
   showLetters(null);
   byId("confirm").close();
-  isOwner = me?.is_owner;
-  if (me && !isOwner) location.replace("/talk");
+  if (me && !me.is_owner) location.replace("/talk");
 });
 
 byId("spans").addEventListener("change", refreshCharts);
-ignoreTwinClicks();
+ignoreTwinClicks("main button, dialog button");

@@ -29,6 +29,7 @@ export class Conversation {
     try {
       const open = this.id === NEW ? [] : await this.#read();
       await this.#track(open);
+      await this.#noteAnswers();
       this.refusal = null;
     } catch (error) {
       if (!error.isUnseen) throw error;
@@ -102,6 +103,18 @@ export class Conversation {
       const view = (turn.message || turn === unlisted[0]) && (await this.#lookUp(turn));
       if (!view || (view.message && turn.isStored)) this.#forget(turn.id);
       else this.#note(view);
+    }
+  }
+
+  // An approved call has no event until it has run, so only the list of approvals tells that it was answered.
+  async #noteAnswers() {
+    const asked = [...this.turns.values()].flatMap((turn) => turn.asking);
+    if (!asked.length) return;
+    const { approvals } = await get("/api/approvals");
+    for (const call of asked) {
+      const turn = this.turns.get(call.turn_id);
+      const waits = approvals.some((each) => each.turn_id === call.turn_id && each.call_id === call.call_id);
+      if (!waits && turn?.asking.includes(call)) turn.noteCall({ ...call, status: "answered" });
     }
   }
 

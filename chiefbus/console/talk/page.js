@@ -3,6 +3,7 @@
 import { byId, setAttribute, setText } from "../common/dom.js";
 import { acting, say } from "../common/notices.js";
 import { keepFresh, start } from "../common/session.js";
+import { ignoreTwinClicks } from "../common/taps.js";
 import { NEW, addressOf, readAddress } from "../common/address.js";
 import { hideComposer, showComposer, startComposer } from "./composer.js";
 import { Conversation } from "./conversation.js";
@@ -81,6 +82,7 @@ startComposer(async (message, requestId) => {
   listener.onEnd();
 });
 
+ignoreTwinClicks(".answers button");
 addEventListener("hashchange", () => {
   open();
   browse(false);

@@ -1,7 +1,8 @@
 // How each kind of row looks. An open turn is drawn as the two rows that it will become.
 
 import { path } from "../common/api.js";
-import { h, setAttribute, setText } from "../common/dom.js";
+import { createCall } from "../common/calls.js";
+import { List, h, setAttribute, setText } from "../common/dom.js";
 import { capital, day, time } from "../common/format.js";
 import { acting } from "../common/notices.js";
 import { ROOM, addressOf } from "../common/address.js";
@@ -22,7 +23,8 @@ export function itemsOf({ rows, turns }) {
   }
   for (const turn of [...turns.values()].slice(0, OPEN_TURNS_SHOWN)) {
     items.push({ place: turn.placeOf("user"), role: "user", text: turn.message, turn });
-    items.push({ place: turn.placeOf("assistant"), role: "assistant", text: turn.text, brain: turn.brain, turn });
+    const { text, brain, calls } = turn;
+    items.push({ place: turn.placeOf("assistant"), role: "assistant", text, brain, calls: [...calls.values()], turn });
   }
   const unshown = turns.size - OPEN_TURNS_SHOWN;
   if (unshown > 0) items.push({ place: "unshown", role: "note", text: `${unshown} more waiting` });
@@ -30,8 +32,8 @@ export function itemsOf({ rows, turns }) {
 }
 
 /** `names` has those of the `owner`, the `soul` and the `room`, and `of(person)`. */
-export function createRow(item, names) {
-  return { user, assistant, report, doorway, note }[item.role](item, names);
+export function createRow(item, names, approves) {
+  return { user, assistant, report, doorway, note }[item.role](item, names, approves);
 }
 
 const stamp = (row) => h("time", { datetime: row.created_at }, time(row.created_at));
@@ -61,19 +63,27 @@ function user(_, names) {
   return { element, update };
 }
 
-function assistant({ turn }, names) {
+function assistant({ turn }, names, approves) {
   const [about, text, state] = [h("span"), h("p.text", { dir: "auto" }), h("span")];
   const face = h("span.face", { "aria-hidden": "true" }, [...names.soul][0]);
   const stop = turn && h("button.plain", { onclick: acting(() => turn.cancel()) }, "Stop");
   const progress = h("p.progress", {}, state);
-  const element = h("li.assistant", {}, face, h("p.byline", {}, h("b", {}, names.soul), about, stop), text, progress);
+  const calls = new List(
+    h("ul.calls"),
+    (call) => call.call_id,
+    (call) => createCall(call, { approves, onAnswer: () => turn.listener.onEnd() }),
+  );
+  const byline = h("p.byline", {}, h("b", {}, names.soul), about, stop);
+  const element = h("li.assistant", {}, face, byline, text, calls.element, progress);
 
   function update(row) {
     setText(text, row.text);
     setText(about, joined(row.brain, row.created_at && time(row.created_at), ENDINGS[row.status]));
     setAttribute(about, "title", row.model);
-    setText(state, row.turn && progressOf(row.turn));
-    setAttribute(progress, "data-tone", row.turn?.state !== "cancelled" && row.turn?.problem && "bad");
+    calls.show(row.calls ?? []);
+    setText(state, row.turn ? progressOf(row.turn) : row.error && `Cut short: ${row.error.detail}`);
+    const hasFailed = row.error || (row.turn?.problem && row.turn.state !== "cancelled");
+    setAttribute(progress, "data-tone", hasFailed && "bad");
     const isOpen = Boolean(row.turn && !row.turn.hasEnded);
     element.classList.toggle("open", isOpen);
     if (!isOpen && stop) {
@@ -92,7 +102,7 @@ function assistant({ turn }, names) {
 function progressOf(turn) {
   if (turn.state === "cancelled" && turn.problem) return "Stopped. Nothing was stored.";
   if (turn.problem) return `No reply: ${turn.problem.detail}`;
-  if (turn.text || turn.hasEnded) return "";
+  if (turn.text || turn.hasEnded || turn.asking.length) return "";
   return { queued: "Waiting in the inbox…", admitted: `Waiting for ${turn.brain}…` }[turn.state] ?? "Thinking…";
 }
 

@@ -8,11 +8,11 @@ import { createRow, itemsOf } from "./rows.js";
 const NEAR_END_PX = 40;
 
 const scroller = byId("scroller");
-let names;
+let names, approves;
 const list = new List(
   byId("rows"),
   (item) => item.place,
-  (item) => createRow(item, names),
+  (item) => createRow(item, names, approves),
 );
 let isAtEnd = true;
 let lastTop = 0;
@@ -37,6 +37,7 @@ export function showTranscript(conversation, me) {
   const nameOf = (person) => (person === me.person ? "You" : capital(person));
   const soul = capital(record?.soul_id ?? me.soul);
   names = { of: nameOf, owner: nameOf(record?.owner_user_id ?? me.person), soul, room: me.room_name };
+  approves = me.approves;
 
   const items = itemsOf(conversation);
   const pointed = pointedControl(list.element);

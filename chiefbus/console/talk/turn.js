@@ -1,10 +1,14 @@
 // A turn that has no rows yet, and its reply as it streams.
 
 import { path, request } from "../common/api.js";
+import { parse } from "../common/exact.js";
+
+const OPEN = ["asking", "answered", "running"];
 
 export class OpenTurn {
   message = null; // known only to the page that sent it: the door does not show a turn's words until it is stored
   text = "";
+  calls = new Map();
   state = "queued";
   problem = null;
   isStored = false; // the door has said so; its rows come with the next read
@@ -21,6 +25,14 @@ export class OpenTurn {
     return this.#isHeardOut || this.isStored || this.problem !== null;
   }
 
+  get asking() {
+    return [...this.calls.values()].filter((call) => call.status === "asking");
+  }
+
+  noteCall(news) {
+    this.calls.set(news.call_id, { ...this.calls.get(news.call_id), ...news, turn_id: this.id });
+  }
+
   placeOf(role) {
     return `${this.id}:${role}`;
   }
@@ -28,6 +40,8 @@ export class OpenTurn {
   learn(view) {
     Object.assign(this, { state: view.state, brain: view.brain, isStored: Boolean(view.message) });
     if (view.error) Object.assign(this, { problem: view.error, text: "" });
+    // Its stream may not have been heard to the end.
+    if (view.error) for (const [id, call] of this.calls) if (OPEN.includes(call.status)) this.calls.delete(id);
     if (this.hasEnded) this.pause();
     return this;
   }
@@ -43,6 +57,9 @@ export class OpenTurn {
     this.#on("started", () => (this.state = "running"));
     this.#on("text", ({ text }) => (this.text += text));
     this.#on("reset", () => (this.text = ""));
+    this.#on("tool_call", (call) => this.noteCall({ ...call, status: "running" }));
+    this.#on("approval", (call) => this.noteCall({ ...call, status: "asking" }));
+    this.#on("tool_result", (result) => this.noteCall(result));
     this.#on("done", ({ message }) => {
       this.text = message.text;
       this.#isHeardOut = true;
@@ -65,7 +82,7 @@ export class OpenTurn {
     this.#source.addEventListener(name, (event) => {
       if (Number(event.lastEventId) <= this.#lastEvent) return; // a new stream starts from the first event
       this.#lastEvent = Number(event.lastEventId);
-      apply(JSON.parse(event.data));
+      apply(parse(event.data));
       this.listener.onChange();
     });
   }

@@ -32,6 +32,7 @@ class Me(BaseModel):
     person: str
     is_owner: bool
     has_session: bool
+    approves: bool
     quiet: bool | None  # told to the owner alone
     room_name: str
     soul: str
@@ -83,6 +84,7 @@ async def who_am_i(caller: TheCaller, viewer: TheViewer) -> Me:
         person=viewer.person,
         is_owner=viewer.is_owner,
         has_session=caller.secret is not None,
+        approves=permissions.approves and not caller.automated,
         quiet=viewer.quiet if viewer.is_owner else None,
         room_name=viewer.household.room_name,
         soul=permissions.default_soul,

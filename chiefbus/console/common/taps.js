@@ -12,11 +12,11 @@ function isTwin(click) {
   return Math.hypot(click.clientX - last.clientX, click.clientY - last.clientY) < TWIN_PX;
 }
 
-/** Drops a click that follows one on a button at the same spot on the screen. */
-export function ignoreTwinClicks() {
+/** Drops a click that follows one on any of these `buttons`, at the same spot on the screen. */
+export function ignoreTwinClicks(buttons) {
   function judge(click) {
     const isDropped = isTwin(click);
-    last = isDropped || click.target.closest("main button, dialog button") ? click : null;
+    last = isDropped || click.target.closest(buttons) ? click : null;
     if (!isDropped) return;
     click.preventDefault();
     click.stopPropagation();
