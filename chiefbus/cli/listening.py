@@ -60,7 +60,8 @@ class Listener:
                     question.cancel()
                 if self._terminal and data["call_id"] == self._shown:
                     self._terminal.withdraw_question()  # at once, or the next text would be erased along with it
-                self._note(f"({outcome_of(data | {'name': self._names.get(data['call_id'], data['call_id'])})})")
+                call = data | {"name": self._names.get(data["call_id"], "")}
+                self._note(f"({call['call_id']} {outcome_of(call)})")
             case "done":
                 self._end_text()
                 if (status := data["message"]["status"]) != "complete":

@@ -119,7 +119,7 @@ async def test_say_asks_on_a_terminal_and_only_a_yes_to_the_question_approves(st
     await terminal.asks("1-2")
     terminal.type("Y\n")
 
-    await eventually(lambda: "(shop__pay: ok)" in terminal.lines)
+    await eventually(lambda: "(1-2 shop__pay: ok)" in terminal.lines)
     await terminal.asks("1-3")
     house.shop.is_open.clear()
     await answer(house, third, "approve")
@@ -157,4 +157,4 @@ async def test_with_no_terminal_say_gives_the_command_and_tells_of_a_failure_aft
     assert await asyncio.to_thread(process.wait, 60) == 1
     notes = process.stderr.read()
     assert (process.stdout.read(), house.shop.ran) == ("May I?\n", ["pay milk"])
-    assert "(shop__pay: ok)\n(the reply was truncated)\nchiefbus: Out of order" in notes
+    assert "(1-1 shop__pay: ok)\n(the reply was truncated)\nchiefbus: Out of order" in notes

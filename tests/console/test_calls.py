@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.async_api import expect
 
-from chiefbus import PermanentError, Text, ToolCall
+from chiefbus import PermanentError, RetryError, Text, ToolCall
 from tests.cli.test_approvals import shopping
 from tests.console.test_console import MARKUP, PHONE, button, speak
 from tests.console.test_overview import tap_twice
@@ -30,12 +30,14 @@ async def assert_exact(call):
 
 @pytest.mark.slow
 async def test_a_call_is_shown_exactly_and_approved_in_its_conversation(start, visit):
-    plan = [Text("May I?"), shop("look"), ToolCall("shop__pay", TRICKY)], [PermanentError("Out of order")]
+    retried = iter([Text("Hm"), RetryError("Busy"), Text("May I?"), ToolCall("shop__pay", TRICKY)])
+    plan = [shop("look")], retried, [PermanentError("Out of order")]
     house = await shopping(start, *plan)
     page = await visit(f"{house.url}/talk")
     call, states = page.locator(".call").last, page.locator(".call summary span")
     await speak(page, "Buy milk")
     await expect(states).to_have_text(["Done", "Waiting for approval"])
+    await expect(page.locator(".assistant .text")).to_have_text("May I?")
     await assert_exact(call)
 
     await page.reload()
