@@ -114,9 +114,9 @@ class ShellSource(ToolSource):
         if outcome.status == 0:
             return None
         why = outcome.not_started or first_line(outcome.errors) or "a trial command did not succeed"
-        if self._sandbox:
+        if self._sandbox and not outcome.not_started:
             return f"Not offered: bubblewrap does not work here ({why}). Allow it user namespaces, {UNCONFINE}"
-        return f"Not offered: {self._program} does not run in shell.folder ({why})."
+        return f"Not offered: no command starts in shell.folder ({why}). Check that this user may run one there."
 
     async def _execute(self, command: str, timeout: float) -> Outcome:
         try:
