@@ -128,6 +128,19 @@ tests:
           - exp_labels: { job: chiefbus, brain: ollama, severity: warning }
             exp_annotations: { summary: "Most replies from ollama take over a minute to begin. Run: chiefbus status" }
 
+  - name: a tool server that stays down, and one that restarts once
+    interval: 1m
+    input_series:
+      - { series: 'chiefbus_tool_source_failing{job="chiefbus", server="house"}', values: 0 1x20 }
+      - { series: 'chiefbus_tool_source_failing{job="chiefbus", server="time"}', values: 0 1 0x19 }
+    alert_rule_test:
+      - { alertname: ChiefbusToolsFailing, eval_time: 4m }
+      - alertname: ChiefbusToolsFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { job: chiefbus, server: house, severity: warning }
+            exp_annotations: { summary: "The house tools keep failing. Run: chiefbus status" }
+
   - name: dead letters and a failed job, until someone sees to them
     interval: 1m
     input_series:

@@ -69,6 +69,13 @@ groups:
         annotations:
           summary: "Most replies from {{ $labels.brain }} take over a minute to begin. Run: chiefbus status"
 
+      - alert: ChiefbusToolsFailing
+        expr: max by (job, server) (avg_over_time(chiefbus_tool_source_failing[5m])) > 0.5
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The {{ $labels.server }} tools keep failing. Run: chiefbus status"
+
       - alert: ChiefbusDeadLetters
         expr: max by (job) (chiefbus_dead_letters) > 0
         for: 15m

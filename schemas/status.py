@@ -60,6 +60,17 @@ class BrainView(BaseModel):
     last_served: datetime | None = Field(None, description="When it last had a worker, if it has none and had one.")
 
 
+class ToolSourceView(BaseModel):
+    """An MCP server or the shell."""
+
+    name: str = Field(description="As a `tools` list names it.")
+    state: Literal["ready", "starting", "failed", "no_worker"] = Field(description="The worst among its workers.")
+    tools: int = 0
+    workers: int = 0
+    ready_workers: int = 0
+    problem: str | None = Field(None, description="The cause and the fix.")
+
+
 class WorkerView(BaseModel):
     role: Literal["admission", "brain", "jobs"]
     host: str
@@ -91,6 +102,7 @@ class Status(BaseModel):
     inbox: Queue
     brains: list[BrainView]
     workers: list[WorkerView]
+    tool_sources: list[ToolSourceView] = []
     jobs: list[JobStatus]
     dead_letters: int
     totals: Totals

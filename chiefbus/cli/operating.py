@@ -64,7 +64,7 @@ def status(
 
 @app.command()
 def doctor(config: Config = None) -> None:
-    """Check the settings, Redis, workers, brains and exposure."""
+    """Check the settings, Redis, workers, brains, tools and exposure."""
     from chiefbus.cli import screens
     from chiefbus.operations.doctor import examine
     from chiefbus.runtime import logs

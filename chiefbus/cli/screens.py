@@ -14,7 +14,7 @@ from chiefbus.cli.common import duration, printable
 from chiefbus.operations.status import disk_trouble, how_to_start
 from chiefbus.runtime.stores import INSTALL_REDIS
 from schemas.jobs import JobStatus
-from schemas.status import BrainView, Queue, Status
+from schemas.status import BrainView, Queue, Status, ToolSourceView
 
 if TYPE_CHECKING:
     from chiefbus.operations.doctor.findings import Finding
@@ -25,6 +25,7 @@ COMMAND = re.compile(r"`[^`]+`")
 GLUE = "\ue000"  # stands for a space during layout, which would break a line even at a no-break space
 LEVEL_STYLES = {"ok": "green", "skipped": "dim", "warning": "yellow", "fault": "bold red"}
 HEALTH_STYLES = {"ready": "green", "cooling": "yellow", "failing": "bold red", "no_worker": "bold red"}
+SOURCE_STYLES = {"ready": "green", "starting": "yellow", "failed": "bold red", "no_worker": "yellow"}
 
 Cell = Text | str | int
 
@@ -73,7 +74,8 @@ def status_screen(status: Status) -> RenderableType:
     jobs = [_job_row(job, status.now) for job in status.jobs]
     sections = [
         _table(("queue", "state", "waiting", "oldest", "running"), [_inbox_row(status), *map(_brain_row, brains)]),
-        _table((), list(_troubles(status, brains))),
+        _table(("tool source", "state", "tools"), list(map(_source_row, status.tool_sources))),
+        _table((), [*_troubles(status, brains), *_source_troubles(status)]),
         _table(("worker", "host", "pid", "brains"), workers),
         _table(("job", "next run", "last run"), jobs),
         _table((), list(_totals(status))),
@@ -84,7 +86,7 @@ def status_screen(status: Status) -> RenderableType:
 def _table(heads: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Table:
     table = Table(box=None, pad_edge=False, show_header=bool(heads), header_style="dim")
     for head in heads or ("", ""):
-        is_number = head in ("waiting", "oldest", "running", "pid")
+        is_number = head in ("waiting", "oldest", "running", "pid", "tools")
         table.add_column(head.upper(), justify="right" if is_number else "left", overflow="fold")
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else words(str(cell)) for cell in row))
@@ -135,6 +137,19 @@ def _troubles(status: Status, brains: Iterable[BrainView]) -> Iterator[Sequence[
             yield words(brain.name, LEVEL_STYLES["fault"]), f"Failing for {lasted}: {fault.reason} {fault.fix}"
         if brain.context_advice:
             yield name, brain.context_advice
+
+
+def _source_row(source: ToolSourceView) -> Sequence[Cell]:
+    state = words(source.state.replace("_", " "), SOURCE_STYLES[source.state])
+    if 0 < source.ready_workers < source.workers:
+        state += words(f" (ready in {source.ready_workers} of {source.workers} workers)", "dim")
+    return source.name, state, source.tools or "-"
+
+
+def _source_troubles(status: Status) -> Iterator[Sequence[Cell]]:
+    for source in status.tool_sources:
+        if source.problem:
+            yield words(source.name, LEVEL_STYLES["fault" if source.state == "failed" else "warning"]), source.problem
 
 
 def _job_row(job: JobStatus, now: datetime) -> Sequence[Cell]:

@@ -15,6 +15,7 @@ from bus.bus import Bus
 from bus.latency import histogram
 from bus.roster import Role, RosterSnapshot
 from bus.stats import Reading, Stats
+from chiefbus.operations.tools import source_views
 from schemas.brains import CallStatus
 from schemas.jobs import JobStatus
 from schemas.settings import Settings
@@ -56,7 +57,7 @@ class _Scrape:
     settings: Settings
 
     def collect(self) -> Iterable[Metric]:
-        return [*self._queues(), *self._totals(), self._first_text(), *self._workers(), *self._jobs()]
+        return [*self._queues(), *self._totals(), self._first_text(), *self._workers(), *self._tools(), *self._jobs()]
 
     def _queues(self) -> Iterator[Metric]:
         # Two labels, since a brain may be named "inbox".
@@ -143,6 +144,21 @@ class _Scrape:
             "1 for the cause of each failing brain.",
             ("brain", "code"),
             dict.fromkeys(faults.items(), 1),
+        )
+
+    def _tools(self) -> Iterator[Metric]:
+        views = source_views(self.settings, self.roster)
+        yield _family(
+            "tool_source_workers",
+            "Living workers in which each MCP server, or the shell, is ready.",
+            ("server",),
+            {(view.name,): view.ready_workers for view in views},
+        )
+        yield _family(
+            "tool_source_failing",
+            "1 while it fails in any worker.",
+            ("server",),
+            {(view.name,): view.state == "failed" for view in views},
         )
 
     def _jobs(self) -> Iterator[Metric]:

@@ -9,6 +9,7 @@ from bus.bus import Bus
 from bus.errors import DataError
 from bus.roster import RosterSnapshot, Slots
 from bus.stats import Backlog, Reading, Stats
+from chiefbus.operations.tools import source_views
 from chiefbus.runtime.data_folder import DataFolder
 from chiefbus.runtime.disk import embedded_disk
 from schemas.jobs import JobStatus
@@ -69,6 +70,7 @@ async def read_status(bus: Bus, viewer: Viewer) -> Status:
         inbox=_queue(reading.inbox, scene.why_inbox_waits()),
         brains=sorted(map(scene.brain, reading.brains), key=lambda each: (not each.default, each.health == "unused")),
         workers=_workers(roster),
+        tool_sources=source_views(settings, roster),
         jobs=await _jobs(bus, viewer),
         # Private turns leave no letters, so only Quiet Mode can hide any.
         dead_letters=len(await seen_letters(bus, viewer)) if viewer.is_watched else reading.dead_letters,

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
+from types import UnionType
 from typing import Any, get_args, get_origin
 
 from platformdirs import user_config_path, user_data_path
@@ -14,6 +15,7 @@ from pydantic_core import from_json
 from chiefbus.runtime.data_folder import DataFolder
 from chiefbus.runtime.spelling import near_name
 from schemas.brains import SetupError
+from schemas.permissions import BUILT_IN_GROUPS
 from schemas.settings import Settings, Soul
 from workers.providers import catalog
 
@@ -46,7 +48,8 @@ def load(path: Path | None = None, overrides: Mapping[Trail, Any] | None = None)
         settings = Settings.model_validate(values | {"config_dir": folder})
         catalog.validate(settings)
     except ValidationError as error:
-        raise SettingsError("\n".join(_explain(each, path, variables) for each in error.errors())) from None
+        problems = dict.fromkeys(_explain(each, path, variables) for each in error.errors())
+        raise SettingsError("\n".join(problems)) from None
     except SetupError as error:
         raise SettingsError(f"{path}: {error}" if path else str(error)) from None
     if slip := next(_misspelt_names(settings), None):
@@ -104,10 +107,18 @@ def _misspelt_names(settings: Settings) -> Iterator[str]:
         named += [(f"people.{name}.souls", soul, souls) for soul in person.souls or ()]
     if settings.household.soul not in settings.souls:
         named += [(f"souls.{name}", name, {settings.household.soul}) for name in settings.souls]
+    groups = {*BUILT_IN_GROUPS, *settings.mcp, *(f"mcp:{name}" for name in settings.mcp)}
+    named += [(setting, name, groups) for setting, names in tool_lists(settings).items() for name in names]
     for setting, name, known in named:
         meant = [each for each in known if each.lower() == name.lower().rstrip(".")]
         if meant and name not in known:
             yield f"{setting}: names are exact; did you mean {meant[0]}?"
+
+
+def tool_lists(settings: Settings) -> dict[str, list[str]]:
+    """Each `tools` list, by its setting."""
+    of_people = {f"people.{name}.tools": person.tools or [] for name, person in settings.people.items()}
+    return of_people | {f"jobs.{name}.tools": job.tools for name, job in settings.jobs.items()}
 
 
 def _with_prompt(name: str, soul: Soul, folder: Path) -> Soul:
@@ -162,6 +173,8 @@ def _type_at(trail: Trail) -> Any:
             kind = get_args(kind)[1]
         elif name in _setting_names(kind):
             kind = kind.model_fields[name].annotation
+            if get_origin(kind) is UnionType:  # a table that may be left out
+                kind = next(filter(_setting_names, get_args(kind)), kind)
         else:
             return None
     return kind
@@ -183,6 +196,8 @@ def _explain(error: Any, path: Path | None, variables: Mapping[Trail, str]) -> s
             problem = f"unknown setting; did you mean {meant}?"
         else:
             problem = f"unknown setting; those known here are {', '.join(names)}"
+    elif ask := next((at for at in (("shell", "ask"), ("mcp", *trail[1:2], "ask")) if trail[: len(at)] == at), None):
+        trail, problem = ask, 'write "writes", "always", "never", or a list such as ["lock_*"]'
     elif trail[-1:] == ("api_key_env",):
         problem = "give the name of the environment variable that holds the key, not the key"
     else:

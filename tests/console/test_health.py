@@ -55,3 +55,13 @@ async def test_up_in_memory_says_that_nothing_is_saved(cli, visit):
     page = await visit(cli.url)
     await expect(page.get_by_role("heading", level=1)).to_have_text("Needs a look")
     await expect(page.locator("#reasons")).to_contain_text("Nothing is saved")
+
+
+@pytest.mark.slow
+async def test_a_tool_server_that_fails_is_shown_with_its_fix(start, visit):
+    house = await start(mcp={"house": {"command": "./absent"}})
+    page = await visit(house.url)
+
+    await expect(page.locator("#reasons")).to_have_text("The house tools are not available", timeout=30_000)
+    await expect(page.locator("#tool-sources .state")).to_have_text("Failed")
+    await expect(page.locator("#tool-sources")).to_contain_text("correct mcp.house.command")

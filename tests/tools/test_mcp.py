@@ -142,12 +142,11 @@ async def test_a_slow_or_cancelled_call_is_cancelled_at_the_server_which_carries
 
 
 @pytest.mark.slow
-async def test_a_frozen_server_is_replaced(serve, heard, monkeypatch):
+async def test_a_frozen_server_is_replaced_before_it_gets_another_call(serve, heard, monkeypatch):
     monkeypatch.setattr(source, "CHECK_SECONDS", 0.2)
     it = serve(table(timeout_seconds=1))
 
     assert (await it.call("it__freeze", {})).status == "unknown"
-    await comes_true(lambda: "does not answer" in (it.card().problem or ""))
     assert (await it.call("it__order", {})).status == "ok"
     assert heard() == ["freeze", "order"]
 

@@ -33,7 +33,8 @@ function stoppages({ workers, brains, disk }) {
 }
 
 // These hold no figures, so that a screen reader hears them only when the situation changes.
-function troubles({ inbox, brains, workers, jobs, disk, dead_letters: letters, in_memory: inMemory }) {
+function troubles(status) {
+  const { inbox, brains, workers, jobs, disk, dead_letters: letters, in_memory: inMemory } = status;
   const ofBrain = ({ name, health, fault, queue, default: isDefault }) => {
     if (fault && health !== "no_worker") return `${name} is failing`;
     if (health === "cooling") return `${name} is cooling down`;
@@ -47,6 +48,9 @@ function troubles({ inbox, brains, workers, jobs, disk, dead_letters: letters, i
     inbox.stuck?.code === "busy" && "The inbox is backed up",
     ...brains.map(ofBrain),
     ...brains.map((brain) => brain.context_advice && `${brain.name} needs a smaller context_tokens`),
+    ...status.tool_sources.map(({ name, state, problem }) => {
+      return problem && `The ${name} tools ${state === "ready" ? "need a setting mended" : "are not available"}`;
+    }),
     workers.length && jobs.length && !hasJobsWorker && "No jobs worker is running",
     ...jobs.map((job) => job.last_outcome?.status === "failed" && `The ${job.name} job failed`),
     letters && "Dead letters to review",

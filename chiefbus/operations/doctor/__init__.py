@@ -11,6 +11,7 @@ from chiefbus.operations.doctor.brains import check_brains
 from chiefbus.operations.doctor.exposure import check_exposure
 from chiefbus.operations.doctor.findings import Finding
 from chiefbus.operations.doctor.server import check_disk, check_server
+from chiefbus.operations.doctor.tools import check_tool_lists, check_tools
 from chiefbus.operations.status import how_to_start, owners_status
 from chiefbus.runtime.data_folder import DataFolder, DiskFullError, StartError
 from chiefbus.runtime.embedded import find_server
@@ -22,7 +23,7 @@ from schemas.settings import Settings
 from schemas.status import Status
 
 # Redis and the household can be found without these, so a mistake in one of them need not end the examination.
-SEPARABLE_TABLES = frozenset({"brains", "door", "jobs", "lifetimes", "limits", "souls", "workers"})
+SEPARABLE_TABLES = frozenset({"brains", "door", "jobs", "lifetimes", "limits", "mcp", "shell", "souls", "workers"})
 
 
 @dataclass(slots=True)
@@ -47,6 +48,9 @@ async def examine(path: Path | None) -> AsyncIterator[Finding]:
     if "brains" not in broken:
         for finding in await check_brains(settings, visit.status):
             yield finding
+    lists = () if broken & {"mcp", "shell"} else check_tool_lists(settings, visit.status)
+    for finding in (*await check_tools(settings, visit.status), *lists):
+        yield finding
     if "door" not in broken:
         if visit.status:
             yield await _check_door(settings)
@@ -59,7 +63,7 @@ def _load(path: Path | None) -> tuple[Settings | None, set[str], list[Finding]]:
 
     def without(tables: frozenset[str] | set[str]) -> Settings | None:
         try:
-            return load(path, {(table,): {} for table in tables})
+            return load(path, {(table,): None if table == "shell" else {} for table in tables})  # {} would turn it on
         except SettingsError:
             return None
 

@@ -142,10 +142,10 @@ class McpSource(ToolSource):
         self._connection = None
 
     async def _list(self, connection: "Connection") -> None:
-        only = self._table.only
+        only, listed = self._table.only, await connection.list_tools()
         tools = {
             model_name(self._name, tool.name): tool
-            for tool in await connection.list_tools()
+            for tool in listed
             if only is None or any(fnmatchcase(tool.name, pattern) for pattern in only)
         }
         self._own_names, self._offers = {name: tool.name for name, tool in tools.items()}, []
@@ -154,7 +154,16 @@ class McpSource(ToolSource):
             shown = Tool(name, tool.description or tool.title or "", tool.input_schema)
             asks = must_ask(self._table, tool.name, is_write=is_write)
             self._offers.append(Offer(tool=shown, group=self.group, is_write=is_write, asks=asks))
-        self._card = SourceCard(state="ready", tools=len(tools))
+        self._card = SourceCard(state="ready", tools=len(tools), problem=self._slip([tool.name for tool in listed]))
+
+    def _slip(self, names: list[str]) -> str | None:
+        """A misspelt pattern under `ask` would let a write run unasked."""
+        for setting, patterns in (("ask", self._table.ask), ("only", self._table.only)):
+            for pattern in patterns if isinstance(patterns, list) else ():
+                if not any(fnmatchcase(name, pattern) for name in names):
+                    fix = f"Write the server's own name for it, without {self._name}__."
+                    return f'"{pattern}" in mcp.{self._name}.{setting} matches no tool. {fix}'
+        return None
 
     def _fail(self, problem: str) -> None:
         if problem != self._card.problem:
