@@ -49,11 +49,12 @@ class McpSource(ToolSource):
         return self._card
 
     async def offers(self) -> Sequence[Offer]:
-        await self._wait_for_start()
+        if self._card.state == "starting":
+            await self._wait_for_start()
         return self._offers
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Ending:
-        if self._connection and self._connection.ended.is_set():
+        if self._connection and (self._connection.ended.is_set() or self._connection.in_doubt.is_set()):
             self._withdraw()
         await self._wait_for_start()
         if not (connection := self._connection):
@@ -99,15 +100,15 @@ class McpSource(ToolSource):
             async with asyncio.timeout(max(START_SECONDS, self._table.timeout_seconds)) as starting, connection.open():
                 await self._list(connection)
                 starting.reschedule(None)
-                self._connection, was_ready = connection, True
-                self._settled.set()
+                self._admit(connection)
+                was_ready = True
                 log.info("an MCP server is ready", server=self._name, tools=len(self._offers))
                 try:
                     await self._watch(connection)
                 finally:
                     self._withdraw()
         finally:
-            if not was_ready:
+            if not was_ready or self._pause > WAIT_SECONDS / 2:  # its next start is not worth waiting for
                 self._settled.set()
 
     async def _watch(self, connection: "Connection") -> None:
@@ -116,10 +117,13 @@ class McpSource(ToolSource):
             await _first_of(connection.ended, connection.in_doubt, seconds=CHECK_EVERY_SECONDS)
             if monotonic() - began >= LONGEST_PAUSE_SECONDS:
                 self._pause = FIRST_PAUSE_SECONDS
+            if connection.ended.is_set() or connection.in_doubt.is_set():
+                self._withdraw()
             if connection.ended.is_set():
-                return
-            connection.in_doubt.clear()
+                return await self._let_calls_end(1)  # its last answers may still be in the pipe
             await self._check(connection)
+            connection.in_doubt.clear()
+            self._admit(connection)
 
     async def _check(self, connection: "Connection") -> None:
         """Raises if it cannot list its tools. A server that does one thing at a time may finish its calls first."""
@@ -129,17 +133,22 @@ class McpSource(ToolSource):
             if not self._calls:
                 raise
             self._withdraw()
-            await asyncio.wait(self._calls)
+            await self._let_calls_end(None)
             await asyncio.wait_for(self._list(connection), CHECK_SECONDS)
-            self._connection = connection
-            self._settled.set()
+
+    async def _let_calls_end(self, seconds: float | None) -> None:
+        if self._calls:
+            await asyncio.wait(self._calls, timeout=seconds)
+
+    def _admit(self, connection: "Connection") -> None:
+        self._connection = connection
+        self._settled.set()
 
     def _withdraw(self) -> None:
-        """Calls wait for the next start, unless it keeps ending and that is far off."""
-        if self._connection and self._pause < WAIT_SECONDS / 4:
+        """New calls wait for it to pass a check or to start again."""
+        if self._connection:
+            self._connection, self._patience_ends = None, None
             self._settled.clear()
-            self._patience_ends = None
-        self._connection = None
 
     async def _list(self, connection: "Connection") -> None:
         only, listed = self._table.only, await connection.list_tools()
