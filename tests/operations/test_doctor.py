@@ -216,3 +216,10 @@ async def test_a_door_beyond_loopback(doctor, trusted, level, words):
 async def test_an_unconfined_shell_is_a_warning(doctor, confine):
     found = await doctor(f"[shell]\nconfine = {confine}", status=1)
     assert ("approve its own calls" in found["warning"].get("exposure", "")) == (confine == "false")
+
+
+async def test_a_shell_without_bubblewrap_is_a_fault(doctor, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    fault = (await doctor("[shell]", status=1))["fault"]["tools shell"]
+    assert "bubblewrap is not installed" in fault
+    assert "shell.confine = false" in fault
