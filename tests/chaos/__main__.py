@@ -26,17 +26,23 @@ def figures(evidence, struck):
     del troubles["none"]
     endings = Counter(sending.turn.get("state", "unknown") for sending in turns)
     failures = Counter(each.turn["error"]["code"] for each in turns if each.turn.get("state") == "failed")
+    replies = [row for rows in evidence.rows.values() for row in rows if "calls" in row]
+    answers = Counter(answer.action if answer.taken else "too late" for answer in evidence.answers)
     return {
         "turns": f"{len(names)} in {len(evidence.rows) - 1} conversations and the room",
         "resends": len(evidence.sendings) - len(names),
         "sendings retried": sum(sending.doubtful for sending in evidence.sendings),
         "cancels": len({sending.name for sending in evidence.sendings if sending.cancelled}),
         "refusals": len(evidence.refusals),
-        "reports": len(evidence.reports) + sum(sending.reports for sending in turns),
+        "reports": len(evidence.reports) + sum(sending.automated for sending in turns),
         "faults": _tally(struck),
         "turns with provider errors": _tally(troubles),
         "leases lapsed": evidence.logs.count("lease lapsed"),
         "model calls": len(evidence.model_calls),
+        "stored turns with calls": _tally(Counter(reply["status"] for reply in replies)),
+        "their calls": _tally(Counter(call["status"] for reply in replies for call in reply["calls"])),
+        "answers to approvals": _tally(answers),
+        "effects": _tally(Counter(effect.tool for effect in evidence.effects)),
         "endings": _tally(endings),
         "dead letters": _tally(failures),
     }
@@ -58,7 +64,11 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--turns", type=int, default=10_000)
     parser.add_argument("--faults", type=int, default=114)
-    parser.add_argument("--unfenced", action="store_true", help="take the lease token's check out: the run must fail")
+    controls = parser.add_mutually_exclusive_group()
+    for name, change in (("unfenced", "take the lease token's check out"), ("unjournaled", "switch the journal off")):
+        controls.add_argument(
+            f"--{name}", dest="control", action="store_const", const=name, help=f"{change}: the run must fail"
+        )
     options = parser.parse_args()
     if options.turns < 1 or options.faults < 0:
         parser.error("give at least 1 turn, and 0 faults or more")
@@ -72,9 +82,7 @@ def main():
     with tempfile.TemporaryDirectory(prefix="chiefbus-chaos-") as folder:
         sizes = {"seed": options.seed, "turns": options.turns, "faults": options.faults}
         try:
-            evidence, struck = asyncio.run(
-                _run_until_stopped(Path(folder), server, **sizes, fenced=not options.unfenced)
-            )
+            evidence, struck = asyncio.run(_run_until_stopped(Path(folder), server, **sizes, control=options.control))
         except (KeyboardInterrupt, asyncio.CancelledError):
             sys.exit(130)
 

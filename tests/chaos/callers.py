@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 import itertools
 import ssl
+import time
+from random import Random
 
 import httpx
 from httpx_sse import EventSource
 
-from tests.chaos.evidence import REFUSED_WORD, ROOM, SLOW_PAUSE, Event, Sending
+from tests.chaos.evidence import REFUSED_WORD, ROOM, SLOW_PAUSE, Answer, Effect, Event, Sending
 
 OPEN_AT_ONCE = 3
 RETRY_SECONDS = 0.25
@@ -22,6 +24,10 @@ REFUSALS = {
     "origin_not_found": {"origin_conversation_id": "nowhere"},
 }
 TROUBLES = {"none": 93, "overload": 4, "quota": 2, "rejection": 1}
+TROUBLES_AFTER_CALLS = {"none": 80, "overload": 8, "quota": 8, "rejection": 4}
+TOOLS = ("look", "order", "pay", "ring")  # the MCP server's three, and the app's own
+HOST_TOOLS = [{"name": "ring", "description": "Rings the bell", "parameters": {"type": "object"}}]
+REACTIONS = {"approve": 70, "deny": 17, "cancel": 10, "ignore": 3}  # to an approval
 
 
 class Doors:
@@ -74,26 +80,31 @@ class App:
     def _chance(self, probability):
         return self._random.random() < probability
 
+    def _plan(self):
+        random = self._random
+        return ",".join("+".join(random.choices(TOOLS, k=random.randint(1, 3))) for _ in range(random.randint(1, 2)))
+
     async def _take_turn(self, name):
         random = self._random
         kind = random.choices(("plain", "room", "reporting", "cancelled"), (87, 3, 4, 6))[0]
-        [trouble] = random.choices(list(TROUBLES), TROUBLES.values())
+        plan = self._plan() if self._chance(0.25) else "-"
+        trouble = _pick(random, TROUBLES if plan == "-" else TROUBLES_AFTER_CALLS)
         is_slow = kind != "room" and self._chance(0.5 if kind == "cancelled" else 0.12)
         words, pause = (random.randint(12, 20), SLOW_PAUSE) if is_slow else (random.randint(0, 3), 0.02)
-        body = {"message": f"{name} {words} {pause} {trouble}", "conversation_id": self._thread}
+        body = {"message": f"{name} {words} {pause} {plan} {trouble}", "conversation_id": self._thread}
         body |= {"source": "chaos", "external_request_id": name, "master_chief": kind == "room"}
         body |= {"automated": kind == "reporting", "report": kind == "reporting"}
+        body |= {"host_tools": HOST_TOOLS} if "ring" in plan else {}
         brain = random.choice(("first", "second"))
 
         sending, listener = await self._send(brain, body)
         listener.add_done_callback(lambda _: self._open.release())
         if kind == "cancelled":
-            self._listeners.create_task(self._cancel(sending, random.random()))
-        if self._chance(0.06):
+            self._listeners.create_task(_cancel(self._doors, sending, self._evidence, random.random()))
+        if self._chance(0.06 if plan == "-" else 0.15):
             if self._chance(0.5):
                 await listener
-            again, _ = await self._send(brain, body)
-            again.cancelled = kind == "cancelled"
+            await self._send(brain, body)
 
     async def _send(self, brain, body):
         """Returns once the turn is acknowledged. Its listener goes on."""
@@ -103,23 +114,17 @@ class App:
             thread=self._thread,
             conversation=ROOM if body["master_chief"] else self._thread,
             may_fail=body["message"].endswith("rejection"),
-            reports=body["report"],
+            automated=body["automated"],
         )
-        exchange = Exchange(self._doors, sending, self._evidence, hangs_up=self._chance(0.05))
+        hands = Hands(self._doors, sending, self._evidence, Random(self._random.random()), self._listeners)
+        exchange = Exchange(self._doors, sending, self._evidence, hands, hangs_up=self._chance(0.05))
         listener = self._listeners.create_task(exchange.run(brain, body, is_async=self._chance(0.3)))
         await exchange.acknowledged.wait()
         return sending, listener
 
-    async def _cancel(self, sending, delay):
-        await asyncio.sleep(delay)
-        sending.cancelled = True
-        response = await self._doors.request("POST", f"/api/turns/{sending.turn_id}/cancel")
-        if response.status_code != 200:
-            self._evidence.surprises.append(f"cancelling {sending.name} got {response.status_code}")
-
     async def _be_refused(self):
         code, fields = self._random.choice(list(REFUSALS.items()))
-        body = {"message": f"{REFUSED_WORD} 0 0 none", "master_chief": True} | fields
+        body = {"message": f"{REFUSED_WORD} 0 0 - none", "master_chief": True} | fields
         response = await self._doors.request("POST", "/api/chat", json=body)
         self._evidence.refusals.append((code, response.json()["code"] if response.is_client_error else "admitted"))
 
@@ -134,13 +139,62 @@ class App:
         self._evidence.reports.append(key)
 
 
+def _pick(random, weights):
+    return random.choices(list(weights), weights.values())[0]
+
+
+async def _cancel(doors, sending, evidence, delay=0):
+    await asyncio.sleep(delay)
+    sending.cancelled = True
+    response = await doors.request("POST", f"/api/turns/{sending.turn_id}/cancel")
+    if response.status_code != 200:
+        evidence.surprises.append(f"cancelling {sending.name} got {response.status_code}")
+
+
+class Hands:
+    """What one listener does about the calls that it hears of. A resend's listener hears them too, and competes."""
+
+    def __init__(self, doors, sending, evidence, random, tasks):
+        self._doors, self._sending, self._evidence, self._random, self._tasks = doors, sending, evidence, random, tasks
+
+    def hear(self, event):
+        if event.name == "approval":
+            self._tasks.create_task(self._react(event.data))
+        elif event.name == "tool_call" and event.data.get("host"):
+            self._tasks.create_task(self._ring(event.data))
+
+    async def _react(self, call):
+        reaction = _pick(self._random, REACTIONS)
+        await asyncio.sleep(self._random.random() / 5)
+        if reaction == "cancel":
+            await _cancel(self._doors, self._sending, self._evidence)
+        elif reaction != "ignore":
+            at, taken = time.monotonic(), await self._post(call, reaction)
+            self._evidence.answers.append(Answer(self._sending.turn_id, call["arguments"]["item"], reaction, at, taken))
+
+    async def _ring(self, call):
+        if await self._post(call, "claim", key=self._random.randbytes(8).hex()):
+            self._evidence.effects.append(Effect("ring", call["arguments"]["item"], time.monotonic()))
+            await asyncio.sleep(call["arguments"]["seconds"])
+            if self._random.random() > 0.03:  # or the app dies with the result
+                await self._post(call, "result", content="rang")
+
+    async def _post(self, call, action, **body):
+        """Whether it was taken."""
+        path = f"/api/turns/{self._sending.turn_id}/calls/{call['call_id']}/{action}"
+        status = (await self._doors.request("POST", path, json=body or None)).status_code
+        if status not in (200, 409):
+            self._evidence.surprises.append(f"{action} for {self._sending.name} got {status}")
+        return status == 200
+
+
 class Exchange:
     """One sending of a turn, and the listener that follows it to its last event."""
 
-    def __init__(self, doors, sending, evidence, *, hangs_up):
+    def __init__(self, doors, sending, evidence, hands, *, hangs_up):
         self.acknowledged = asyncio.Event()
         self._doors, self._sending, self._evidence = doors, sending, evidence
-        self._hangs_up = hangs_up
+        self._hands, self._hangs_up = hands, hangs_up
 
     async def run(self, brain, body, *, is_async):
         sending = self._sending
@@ -175,6 +229,7 @@ class Exchange:
             self._sending.events.append(Event(int(event.id), event.event, event.json()))
             if event.event == "accepted" and not self._sending.turn_id:
                 self._acknowledge(event.json()["turn_id"])
+            self._hands.hear(self._sending.events[-1])
             if event.event == "text" and self._hangs_up:
                 self._hangs_up = False
                 break

@@ -4,8 +4,10 @@ Each check yields one sentence for each breach that it finds.
 """
 
 import itertools
+import re
 from collections import Counter, defaultdict
 
+from tests.chaos import effects
 from tests.chaos.evidence import REFUSED_WORD, ROOM
 
 HOUSEHOLD_KEYS = {
@@ -21,20 +23,23 @@ def check(evidence):
 
 
 def lost(evidence):
-    replies = _replies(evidence)
+    replies, cancelled = _replies(evidence), {sending.name for sending in evidence.sendings if sending.cancelled}
     for sending in evidence.sendings:
         turn = sending.turn
         state, reply = turn.get("state"), replies.get(turn.get("turn_id"))
+        failure = turn["error"] if state == "failed" else (reply or {}).get("error")
         if state not in ("done", "cancelled", "failed"):
             yield f"{sending.name} is {state or 'unknown'}"
         elif turn.get("message") != reply or (state == "done" and not reply):
             yield f"{sending.name} is {state}, and its conversation does not agree"
-        elif state == "cancelled" and not sending.cancelled:
+        elif state == "cancelled" and sending.name not in cancelled:
             yield f"{sending.name} was cancelled by nobody"
-        elif state == "failed" and not sending.may_fail and turn["error"]["code"] != "worker_crashed":
-            yield f"{sending.name} failed with {turn['error']['code']}"
+        elif failure and not sending.may_fail and failure["code"] != "worker_crashed":
+            yield f"{sending.name} failed with {failure['code']}"
         elif state == "failed" and f"letter:{turn['turn_id']}" not in evidence.keys:
             yield f"{sending.name} failed and left no dead letter"
+        elif reply and f"letter:{turn['turn_id']}" in evidence.keys:
+            yield f"{sending.name} is stored, and left a dead letter that could run it again"
 
 
 def stored_twice(evidence):
@@ -84,7 +89,7 @@ def differing_streams(evidence):
                 shown.append("")
             elif event.name == "text":
                 shown[-1] += event.data["text"]
-        if any(len({word.partition(":")[0] for word in text.split()}) > 1 for text in shown):
+        if any(len({word.partition(":")[0] for word in step}) > 1 for text in shown for step in _steps(text)):
             yield f"the listener of {sending.name} saw two model calls with no reset between them"
         elif (reply := sending.turn.get("message")) and shown[-1] != reply["text"]:
             yield f"the listener of {sending.name} saw {shown[-1]!r}, and {reply['text']!r} is stored"
@@ -93,14 +98,19 @@ def differing_streams(evidence):
 def spliced_replies(evidence):
     messages = {sending.name: sending.message for sending in evidence.sendings}
     for reply in _rows(evidence, "assistant"):
-        name, said = reply["external_request_id"], reply["text"].split()
-        call, _, opening = said[0].partition(":")
-        words = int(messages[name].split()[1]) if name in messages else 0
-        whole = [said[0], *(f"{call}:{word}" for word in (*range(words), "end"))]
-        if not opening.startswith(f"{name}<") or said != (
-            whole[: len(said)] if reply["status"] == "cancelled" else whole
-        ):
-            yield f"the reply to {name} is not what one model call said: {reply['text']!r}"
+        name, said, steps = reply["external_request_id"], reply["text"].split(), _steps(reply["text"])
+        _, words, _, plan, _ = messages.get(name, f"{name} 0 0 - none").split()
+        due = [["calls"]] * (0 if plan == "-" else len(plan.split(","))) + [[*range(int(words)), "end"]]
+        seen, whole = said[0].partition("<")[2], []
+        for step, rest in zip([*steps, ["unsaid"]], due, strict=False):
+            whole += [f"{step[0].partition(':')[0]}:{word}" for word in (f"{name}<{seen}", *rest)]
+        if said != (whole[: len(said)] if reply["status"] == "cancelled" or "error" in reply else whole):
+            yield f"the reply to {name} is not what one model call said for each step: {reply['text']!r}"
+
+
+def _steps(text):
+    """The words of each."""
+    return [step.split() for step in re.split(r"(?<=:calls)", text) if step.strip()]
 
 
 def misplaced_rows(evidence):
@@ -144,15 +154,15 @@ def wrong_reports(evidence):
     for row in _rows(evidence, "report"):
         stored[row["key"]].append(row["status"])
     due = dict.fromkeys(evidence.reports, "ok")
-    for turn in (sending.turn for sending in evidence.sendings if sending.reports and "state" in sending.turn):
-        due[turn["turn_id"]] = "ok" if turn["state"] == "done" else "failed"
+    for turn in (sending.turn for sending in evidence.sendings if sending.automated and "state" in sending.turn):
+        due[turn["turn_id"]] = "ok" if turn["state"] == "done" and "error" not in turn["message"] else "failed"
     yield from (f"the report {key} is stored as {stored[key]}" for key in due if stored[key] != [due[key]])
 
 
 def refused_words(evidence):
     yield from (f"a turn that was due {due} got {given}" for due, given in evidence.refusals if due != given)
     places = {f"the key {name}": name + key.text for name, key in evidence.keys.items()}
-    places |= {"a log": evidence.logs, "a prompt": " ".join(evidence.model_calls)}
+    places |= {"a log": evidence.logs, "a prompt": " ".join(call.message for call in evidence.model_calls)}
     yield from (f"{place} holds refused words" for place, text in places.items() if REFUSED_WORD in text)
 
 
@@ -161,7 +171,7 @@ def keys_left(evidence):
         kind = name.partition(":")[0]
         if kind not in HOUSEHOLD_KEYS | CONVERSATION_KEYS and not (kind in PASSING_KEYS and key.expires):
             yield f"{name} stays for ever"
-        elif (name == "inbox" and "message" in key.text) or (name == "timers" and "lease:" in key.text):
+        elif (name == "inbox" and "message" in key.text) or (name == "timers" and re.search("lease:|call:", key.text)):
             yield f"{name} still holds work"
     for name, key in evidence.keys_after_deleting.items():
         kind = name.partition(":")[0]
@@ -193,6 +203,11 @@ CHECKS = {
     "replies spliced or cut": spliced_replies,
     "wrong rows, parents or doorways": misplaced_rows,
     "reports lost or doubled": wrong_reports,
+    "effects doubled": effects.doubled,
+    "effects without their approval": effects.unapproved,
+    "effects unlike their rows": effects.unlike_their_rows,
+    "finished steps paid for again": effects.paid_again,
+    "calls' events missing or doubled": effects.wrong_call_events,
     "refused words kept": refused_words,
     "keys left that should be gone": keys_left,
     "unexplained errors and exits": surprises,

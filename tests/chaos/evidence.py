@@ -1,4 +1,4 @@
-"""All that the checker may know: what callers were told, what the HTTP API shows, and a raw scan of Redis."""
+"""All that the checker may know: what callers, brains and tools saw, what the API shows, and a raw scan of Redis."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -26,9 +26,36 @@ class Sending:
     doubtful: bool = False  # a try went unanswered, so a copy may have been queued all the same
     may_fail: bool = False
     cancelled: bool = False
-    reports: bool = False
+    automated: bool = False  # and so it reports its outcome
     events: list[Event] = field(default_factory=list)
     turn: dict = field(default_factory=dict)  # as the API shows it after the run
+
+
+class ModelCall(NamedTuple):
+    process: int
+    id: str
+    turn_id: str
+    step: int  # how many came before it
+    attempt: int
+    message: str
+
+
+class Effect(NamedTuple):
+    """A write, as the tool itself noted it."""
+
+    tool: str
+    item: str
+    at: float
+
+
+class Answer(NamedTuple):
+    """A person's, to an approval."""
+
+    turn_id: str
+    item: str
+    action: str
+    at: float  # when it was first sent
+    taken: bool
 
 
 class Key(NamedTuple):
@@ -45,5 +72,7 @@ class Evidence:
     rows: dict[str, list[dict]] = field(default_factory=dict)  # by conversation
     keys: dict[str, Key] = field(default_factory=dict)  # once all has ended, by name without the household's prefix
     keys_after_deleting: dict[str, Key] = field(default_factory=dict)  # once every conversation is deleted
-    model_calls: list[str] = field(default_factory=list)  # each as "<process id> <message>"
+    model_calls: list[ModelCall] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)
     logs: str = ""

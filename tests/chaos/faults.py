@@ -36,7 +36,7 @@ async def freeze(blow):
     calls = len(blow.fleet.model_calls())
     with _frozen(blow.victim.popen), contextlib.suppress(TimeoutError):
         async with asyncio.timeout(LEASE_SECONDS * (4 if blow.turn else 2 * blow.force)):
-            while not any(call.endswith(f" {blow.turn}") for call in blow.fleet.model_calls()[calls:]):
+            while not any(call.message == blow.turn for call in blow.fleet.model_calls()[calls:]):
                 await asyncio.sleep(0.1)
 
 
@@ -125,11 +125,10 @@ class Storm:
         fleet = self._fleet
         members = [member for member in fleet.members if member.role == role]
         victim = self._random.choice(members) if role else fleet.redis
-        unhurt = {str(member.popen.pid): member for member in members if not self._victims[member].locked()}
+        unhurt = {member.popen.pid: member for member in members if not self._victims[member].locked()}
         for call in reversed(fleet.model_calls()):
-            pid, _, message = call.partition(" ")
-            if pid in unhurt and f" {SLOW_PAUSE} " in message:
-                return Blow(fleet, unhurt[pid], force, message)
+            if call.process in unhurt and f" {SLOW_PAUSE} " in call.message:
+                return Blow(fleet, unhurt[call.process], force, call.message)
         return Blow(fleet, victim, force)
 
     async def _strike(self, name, blow):

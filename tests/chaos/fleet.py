@@ -6,18 +6,31 @@ import shutil
 import signal
 from pathlib import Path
 
+from tests.chaos.evidence import ModelCall
 from tests.chaos.proxy import Proxy
 from tests.support.processes import Cli, RedisProcess, free_port
+from tests.support.shop_server import ShopServer
 
 LEASE_SECONDS = 2
 ROLES = {"door": 2, "admission": 2, "brain": 3}
 COMMANDS = {"door": ["door"], "admission": ["worker", "admission"], "brain": ["worker", "brain", "first", "second"]}
-TOKEN_CHECK = " and turn.token == call.token"
+REQUEUE = "local function requeue(turn, always_reset)"
+# What a control run changes in its copy of the source: a file, a piece of it, and what takes its place.
+CONTROLS = {
+    "unfenced": ("bus/lua/lib/turns.lua", " and turn.token == call.token", ""),
+    "unjournaled": (
+        "bus/lua/lib/lanes.lua",
+        REQUEUE,
+        REQUEUE + ' redis.call("DEL", key.journal .. turn.id) turn.journal, turn.acted = nil, nil',
+    ),
+}
 
 SETTINGS = f"""
 default_brain = "first"
 household.people = ["mom"]
 limits.reports_per_minute = 100_000
+limits.approval_seconds = 5
+limits.host_call_seconds = 5
 
 [workers]
 lease_seconds = {LEASE_SECONDS}
@@ -56,13 +69,16 @@ class Member:
 
 
 class Fleet:
-    def __init__(self, redis, members, record):
-        self._record = record
-        self.redis, self.members = redis, members
+    def __init__(self, redis, members, shop, record):
+        self._record, self._model_calls = record, []
+        self.redis, self.members, self.shop = redis, members, shop
         self.doors = [f"http://127.0.0.1:{member.port}" for member in members if member.role == "door"]
 
     def model_calls(self):
-        return self._record.read_text().splitlines()
+        for line in self._record.read_text().split("\n")[len(self._model_calls) : -1]:
+            process, id, turn_id, step, attempt, message = line.split(" ", 5)
+            self._model_calls.append(ModelCall(int(process), id, turn_id, int(step), int(attempt), message))
+        return self._model_calls
 
     def logs(self):
         return "".join(process.output for member in self.members for process in member.processes)
@@ -79,13 +95,14 @@ class Fleet:
 
 
 @contextlib.asynccontextmanager
-async def running_fleet(folder, server, *, fenced):
+async def running_fleet(folder, server, control):
     cli = Cli(folder)
-    cli.configure(SETTINGS)
-    cli.env["PYTHONPATH"] = str(_copy_source(folder / "source", fenced))
+    cli.env["PYTHONPATH"] = str(_copy_source(folder / "source", control))
     (record := folder / "calls.txt").touch()
     shutil.copy(Path(__file__).with_name("brain.py"), folder)
     async with contextlib.AsyncExitStack() as stack:
+        shop = stack.enter_context(ShopServer())
+        cli.configure(SETTINGS + shop.table)
         redis = RedisProcess(server, folder / "redis", appendonly="yes", appendfsync="always")
         stack.callback(redis.kill)
         members = [
@@ -95,15 +112,16 @@ async def running_fleet(folder, server, *, fenced):
         ]
         stack.push_async_callback(asyncio.to_thread, cli.close)
         await asyncio.gather(*(member.start() for member in members))
-        yield Fleet(redis, members, record)
+        yield Fleet(redis, members, shop, record)
 
 
-def _copy_source(folder, fenced):
+def _copy_source(folder, control):
     """Processes restart all through a run, and each must load the same code."""
     for package in ("schemas", "bus", "workers", "chiefbus"):
         shutil.copytree(Path(__file__).parents[2] / package, folder / package)
-    if not fenced:
-        fence = folder / "bus/lua/lib/turns.lua"
-        assert fence.read_text().count(TOKEN_CHECK) == 1, "the token check of leased_turn has moved"
-        fence.write_text(fence.read_text().replace(TOKEN_CHECK, ""))
+    if control:
+        name, piece, replacement = CONTROLS[control]
+        source = (folder / name).read_text()
+        assert source.count(piece) == 1, f"{name} must hold {piece!r} once"
+        (folder / name).write_text(source.replace(piece, replacement))
     return folder

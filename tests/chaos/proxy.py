@@ -9,6 +9,9 @@ import struct
 class Proxy:
     def __init__(self, port):
         self.loses_answers = False  # Redis then carries out commands, and their senders never hear of it
+        self.stalls_at = None  # bytes: the command that holds them waits for `resume`, and so do all after it
+        self.is_stalled = False
+        self._resumed = asyncio.Event()
         self._port = port
         self._writers = set()
         self._relays = set()
@@ -21,6 +24,7 @@ class Proxy:
     async def __aexit__(self, *_):
         self._server.close()
         self.cut()
+        self.resume()
         await asyncio.gather(*self._relays)
 
     def cut(self):
@@ -30,6 +34,10 @@ class Proxy:
             if not writer.is_closing():
                 writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                 writer.transport.abort()
+
+    def resume(self):
+        self.stalls_at, self.is_stalled = None, False
+        self._resumed.set()
 
     def _accept(self, reader, writer):
         self._relays.add(relay := asyncio.create_task(self._relay(reader, writer)))
@@ -42,11 +50,14 @@ class Proxy:
             client.close()
             return
         self._writers |= {client, redis}
-        await asyncio.gather(self._copy(commands, redis), self._copy(answers, client, lossy=True))
+        await asyncio.gather(self._copy(commands, redis), self._copy(answers, client, is_answer=True))
         self._writers -= {client, redis}
 
-    async def _copy(self, reader, writer, lossy=False):
+    async def _copy(self, reader, writer, is_answer=False):
         with contextlib.suppress(OSError), contextlib.closing(writer):
             while (data := await reader.read(65_536)) and not writer.is_closing():
-                if not (lossy and self.loses_answers):
+                if not is_answer and self.stalls_at and (self.is_stalled or self.stalls_at in data):
+                    self.is_stalled = True
+                    await self._resumed.wait()
+                if not (is_answer and self.loses_answers):
                     writer.write(data)

@@ -19,11 +19,11 @@ READERS = 8
 SETTLE_SECONDS = 20
 
 
-async def run(folder, server, *, seed, turns, faults, fenced=True):
+async def run(folder, server, *, seed, turns, faults, control=None):
     """Returns the evidence, and how often each fault struck."""
     evidence = Evidence(rows={ROOM: []})
-    seconds = 45 + turns / 20 + faults * 2  # several times what it takes
-    async with running_fleet(folder, server, fenced=fenced) as fleet, Redis.from_url(fleet.redis.url) as redis:
+    seconds = 60 + turns / 10 + faults * 4  # several times what it takes
+    async with running_fleet(folder, server, control) as fleet, Redis.from_url(fleet.redis.url) as redis:
         storm = Storm(fleet, Random(seed), faults=faults, turns=turns)
         async with _at_most(seconds, "the load", evidence), asyncio.TaskGroup() as group:
             group.create_task(storm.rage())
@@ -38,6 +38,7 @@ async def run(folder, server, *, seed, turns, faults, fenced=True):
         evidence.surprises += fleet.deaths()
     evidence.logs = fleet.logs()
     evidence.model_calls = fleet.model_calls()
+    evidence.effects += fleet.shop.effects
     return evidence, storm.struck
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.chaos import checker
-from tests.chaos.evidence import REFUSED_WORD, ROOM, Event, Evidence, Key, Sending
+from tests.chaos import checker, effects
+from tests.chaos.evidence import REFUSED_WORD, ROOM, Answer, Effect, Event, Evidence, Key, ModelCall, Sending
 from tests.chaos.faults import DECK, FAULTS
+from tests.chaos.fleet import CONTROLS
 from tests.chaos.run import run
 
 
@@ -26,6 +27,14 @@ async def test_no_promise_breaks_under_every_kind_of_fault(real_redis, tmp_path)
     assert len({sending.name for sending in evidence.sendings}) == 400
     assert struck.keys() == FAULTS.keys()
     assert "lease lapsed" in evidence.logs
+    assert {effect.tool for effect in evidence.effects} == {"order", "pay", "ring"}
+    assert {answer.action for answer in evidence.answers if answer.taken} == {"approve", "deny"}
+
+
+@pytest.mark.parametrize("control", CONTROLS)
+def test_a_control_finds_what_it_changes(control):
+    name, piece, _ = CONTROLS[control]
+    assert (Path(__file__).parents[2] / name).read_text().count(piece) == 1
 
 
 def test_the_checker_shares_no_code_with_the_product():
@@ -36,7 +45,7 @@ def test_the_checker_shares_no_code_with_the_product():
 
 def exchange(name, conversation, number, previous=""):
     """A sending that went well, and its two rows."""
-    message, text = f"{name} 1 0 none", f"c:{name}<{previous} c:0 c:end"
+    message, text = f"{name} 1 0 - none", f"c:{name}<{previous} c:0 c:end"
     shared = {"turn_id": f"turn-{name}", "external_request_id": name}
     user = {"id": f"{conversation}.{number}", "role": "user", "text": message} | shared
     user |= {"parent_id": f"{conversation}.{number - 1}"} if previous else {}
@@ -48,19 +57,46 @@ def exchange(name, conversation, number, previous=""):
     return Sending(name, message, "thread", conversation, shared["turn_id"], events=events, turn=turn), [user, reply]
 
 
+def exchange_with_calls():
+    """Its first step pays, once that is approved, and its last is taken over."""
+    sending, (user, reply) = exchange("d", "shop", 1)
+    call = {"call_id": "1-1", "name": "shop__pay", "arguments": {"item": "d/0.0"}}
+    sending.thread, step = "shop", "s:d< s:calls "
+    sending.message = user["text"] = "d 1 0 pay none"
+    reply |= {"text": step + reply["text"], "calls": [call | {"status": "ok"}]}
+    said = [("accepted", {}), ("text", {"text": step}), ("tool_call", call), ("approval", call)]
+    said += [("tool_result", {"call_id": "1-1", "status": "ok"}), ("text", {"text": "x:d<"}), ("reset", {})]
+    said += [("text", {"text": reply["text"]}), ("done", {"message": reply})]
+    sending.events = [Event(id, *event) for id, event in enumerate(said, 1)]
+    return sending, [user, reply]
+
+
+def model_call(id, *, step, attempt, message="d 1 0 pay none"):
+    return ModelCall(1, id, "turn-d", step, attempt, message)
+
+
 @pytest.fixture
 def evidence():
-    """Of a faultless run: two turns in a thread, one sent from it to the room, a report and a refusal."""
+    """Of a faultless run: two turns in a thread, one sent from it to the room, one with a call, a report, a refusal."""
+    with_calls, d = exchange_with_calls()
     sendings, (a, b, c) = zip(
         exchange("a", "thread", 1), exchange("b", "thread", 3, previous="a"), exchange("c", ROOM, 1), strict=True
     )
     doorway = {"id": "thread.5", "role": "doorway", "room_message_id": "chief.1"}
     report = {"id": "chief.3", "role": "report", "key": "brief", "status": "ok"}
     return Evidence(
-        sendings=list(sendings),
+        sendings=[*sendings, with_calls],
         refusals=[("private_turn", "private_turn")],
         reports=["brief"],
-        rows={"thread": [*a, *b, doorway], ROOM: [*c, report]},
+        rows={"thread": [*a, *b, doorway], ROOM: [*c, report], "shop": d},
+        model_calls=[
+            model_call("s", step=0, attempt=2),
+            model_call("late", step=0, attempt=1),
+            model_call("x", step=1, attempt=3),
+            model_call("c", step=1, attempt=4),
+        ],
+        effects=[Effect("pay", "d/0.0", at=2)],
+        answers=[Answer("turn-d", "d/0.0", "approve", at=1, taken=True)],
         keys={"rows:thread": Key(False, "c:end"), "turn:turn-a": Key(True, "{}"), "inbox": Key(False, "[]")},
         keys_after_deleting={"format": Key(False, "1")},
     )
@@ -74,6 +110,18 @@ def stream_in(evidence):
     return evidence.sendings[0].events
 
 
+def paid_in(evidence):
+    return evidence.rows["shop"][1]
+
+
+def calls_in(evidence):
+    return evidence.sendings[3].events
+
+
+def answer_otherwise(evidence, **changes):
+    evidence.answers[0] = evidence.answers[0]._replace(**changes)
+
+
 BREACHES = {
     checker.lost: {
         "turn unknown": lambda e: e.sendings[0].turn.clear(),
@@ -82,6 +130,8 @@ BREACHES = {
         "cancelled unasked": lambda e: e.sendings[0].turn.update(state="cancelled"),
         "failed unprovoked": lambda e: e.sendings[0].turn.update(state="failed", error={"code": "brain_failed"}),
         "no dead letter": lambda e: e.sendings[0].turn.update(state="failed", error={"code": "worker_crashed"}),
+        "cut short unprovoked": lambda e: paid_in(e).update(error={"code": "internal_error"}),
+        "stored and buried": lambda e: e.keys.update({"letter:turn-d": Key(True, "")}),
     },
     checker.stored_twice: {"pair stored again": lambda e: e.rows["thread"].extend(copy.deepcopy(e.rows["thread"][:2]))},
     checker.out_of_order: {
@@ -97,11 +147,15 @@ BREACHES = {
     checker.differing_streams: {
         "text missing": lambda e: stream_in(e).pop(3),
         "two calls before a reset": lambda e: stream_in(e)[1].data.update(text="x:0 y:1"),
+        "a step's text not said again": lambda e: calls_in(e)[7].data.update(text="c:d< c:0 c:end"),
     },
     checker.spliced_replies: {
         "two calls": lambda e: reply_in(e).update(text="c:a< x:0 c:end"),
         "cut short": lambda e: reply_in(e).update(text="c:a< c:0"),
         "another turn's": lambda e: reply_in(e).update(text="c:b< c:0 c:end"),
+        "first step missing": lambda e: paid_in(e).update(text="c:d< c:0 c:end"),
+        "last step missing": lambda e: paid_in(e).update(text="s:d< s:calls "),
+        "step twice": lambda e: paid_in(e).update(text="t:d< t:calls " + paid_in(e)["text"]),
     },
     checker.misplaced_rows: {
         "forked": lambda e: e.rows["thread"][2].pop("parent_id"),
@@ -113,18 +167,47 @@ BREACHES = {
     checker.wrong_reports: {
         "report lost": lambda e: e.rows[ROOM].pop(),
         "report doubled": lambda e: e.rows[ROOM].append(e.rows[ROOM][-1]),
-        "outcome unreported": lambda e: setattr(e.sendings[0], "reports", True),
+        "outcome unreported": lambda e: setattr(e.sendings[0], "automated", True),
+    },
+    effects.doubled: {"paid twice": lambda e: e.effects.append(e.effects[0])},
+    effects.unapproved: {
+        "never answered": lambda e: e.answers.clear(),
+        "denied": lambda e: answer_otherwise(e, action="deny"),
+        "approved afterwards": lambda e: answer_otherwise(e, at=3),
+        "approval turned down": lambda e: answer_otherwise(e, taken=False),
+        "both answers taken": lambda e: e.answers.append(e.answers[0]._replace(action="deny")),
+        "by a job": lambda e: setattr(e.sendings[3], "automated", True),
+    },
+    effects.unlike_their_rows: {
+        "turn not stored": lambda e: e.rows.pop("shop"),
+        "call not in its row": lambda e: paid_in(e).pop("calls"),
+        "said not to have run": lambda e: paid_in(e)["calls"][0].update(status="error"),
+        "said to have run": lambda e: e.effects.clear(),
+    },
+    effects.paid_again: {
+        "step taken again": lambda e: e.model_calls.append(model_call("t", step=0, attempt=3)),
+        "step of no model call": lambda e: e.model_calls.pop(0),
+    },
+    effects.wrong_call_events: {
+        "call told twice": lambda e: calls_in(e).insert(2, calls_in(e)[2]),
+        "asked twice": lambda e: calls_in(e).insert(3, calls_in(e)[3]),
+        "result told twice": lambda e: calls_in(e).insert(4, calls_in(e)[4]),
+        "no result": lambda e: calls_in(e).pop(4),
+        "another status": lambda e: calls_in(e)[4].data.update(status="unknown"),
     },
     checker.refused_words: {
         "admitted": lambda e: e.refusals.append(("private_turn", "admitted")),
         "in a key": lambda e: e.keys.update({"letter:1": Key(True, REFUSED_WORD)}),
         "in a log": lambda e: setattr(e, "logs", REFUSED_WORD),
-        "in a prompt": lambda e: e.model_calls.append(REFUSED_WORD),
+        "in a prompt": lambda e: e.model_calls.append(model_call("r", step=0, attempt=1, message=REFUSED_WORD)),
     },
     checker.keys_left: {
         "envelope": lambda e: e.keys.update({"envelope:1": Key(False, "")}),
         "events with no lifetime": lambda e: e.keys.update({"events:1": Key(False, "")}),
         "lease": lambda e: e.keys.update(timers=Key(False, "[b'lease:1']")),
+        "journal": lambda e: e.keys.update({"journal:1": Key(True, "")}),
+        "approval": lambda e: e.keys.update(approvals=Key(False, "[b'1 1-1']")),
+        "call's timer": lambda e: e.keys.update(timers=Key(False, "[b'call:1 1-1']")),
         "rows after deleting": lambda e: e.keys_after_deleting.update({"rows:thread": Key(False, "")}),
     },
     checker.surprises: {
