@@ -18,6 +18,7 @@ from chiefbus.runtime.process import settle_process
 
 ONCE = ("soak", "idle", "idle apart")  # they count, or take minutes; the rest are timed
 RIVALS = ("taskiq", "arq", "floor")
+CALLS = ("call", "durable call")
 
 Plan = dict[str, Callable[[], Coroutine[None, None, measures.Figures]]]
 
@@ -40,6 +41,9 @@ def plan(source: Path, folder: Path) -> Plan:
         "10x backlog": lambda: measures.cost(source, seeded(), in_flight=10 * IN_FLIGHT),
         "full room": lambda: measures.in_a_full_room(source),
         "durable": lambda: measures.cost(source, seeded(), durable=True),
+        "lone turn": lambda: measures.lone_turn(source),
+        "call": lambda: measures.tool_call(source),
+        "durable call": lambda: measures.tool_call(source, durable=True),
         "streaming": lambda: measures.streaming(source),
         "light streaming": lambda: measures.streaming(source, 200),
         "start-up": lambda: measures.start_up(source),
@@ -77,10 +81,12 @@ def main() -> None:
             parser.error("--chart needs every measure: leave out --only")
         if options.beside:
             try:
-                other = plan(unpack(options.beside, Path(folder, "source")), Path(folder))
+                source = unpack(options.beside, Path(folder, "source"))
             except subprocess.CalledProcessError:
                 parser.error(f"git could not unpack {options.beside}")
-            plans[options.beside] = {name: measure for name, measure in other.items() if name not in RIVALS}
+            left_out = RIVALS if (source / "workers/tools/mcp").exists() else RIVALS + CALLS
+            other = plan(source, Path(folder))
+            plans[options.beside] = {name: measure for name, measure in other.items() if name not in left_out}
 
         settle_process()
         results = run(plans, options.only or list(planned), options.rounds)

@@ -10,10 +10,12 @@ import shutil
 import statistics
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 from time import monotonic, perf_counter
+from typing import Any
 
-from benchmarks import full_room, provider, workload
+from benchmarks import calling, full_room, provider, workload
 from benchmarks.listener import Listener
 from benchmarks.producer import DELAYED_BRAIN, conversation_ids, producer
 from benchmarks.rig import CHIEFBUS, ROOT, Rig, clean_environment, free_port, resident_mib, rig
@@ -25,6 +27,8 @@ STREAMS = 1_000
 SOAK_TURNS = 200_000
 FILLING_TURNS = 700  # more text than the context holds
 FULL_ROOM_TURNS = 500
+LONE_TURNS = 100
+LONE_WARM_UP_TURNS = 10
 
 
 async def seed(source: Path, snapshot: Path, conversations: int, rows: int) -> Path:
@@ -53,15 +57,27 @@ async def ours(source: Path, snapshot: Path) -> Figures:
             return await workload.compare(turns)
 
 
+async def _sync_every_write(bench: Rig) -> None:
+    await bench.redis.config_set("appendfsync", "always")
+    await bench.redis.config_set("appendonly", "yes")
+    while await bench.info("aof_rewrite_in_progress") or await bench.info("aof_rewrite_scheduled"):
+        await asyncio.sleep(0.05)
+
+
+async def _reply_in_the_room(listener: Listener, brain: str) -> Any:
+    chunks = list[bytes]()
+    await listener.post(f"/api/{brain}/chat", {"message": workload.MESSAGE, "conversation_id": "chief"}, chunks.append)
+    if b"event: done" not in (stream := b"".join(chunks)):
+        raise RuntimeError(f"A turn did not finish: {chunks}")
+    return json.loads(stream.rpartition(b"data: ")[2])["message"]
+
+
 async def cost(
     source: Path, snapshot: Path, conversations: int = CONVERSATIONS, in_flight: int = IN_FLIGHT, durable: bool = False
 ) -> Figures:
     async with rig(source, snapshot) as bench:
         if durable:
-            await bench.redis.config_set("appendfsync", "always")
-            await bench.redis.config_set("appendonly", "yes")
-            while await bench.info("aof_rewrite_in_progress") or await bench.info("aof_rewrite_scheduled"):
-                await asyncio.sleep(0.05)
+            await _sync_every_write(bench)
         up = await bench.chiefbus("up")
         async with producer(bench, conversations) as turns:
             await workload.throughput(turns, WARM_UP_TURNS)
@@ -82,11 +98,7 @@ async def in_a_full_room(source: Path) -> Figures:
         listener = await Listener.connect(bench.door_port)
 
         async def turn() -> int:
-            chunks = list[bytes]()
-            body = {"message": workload.MESSAGE, "conversation_id": "chief"}
-            await listener.post("/api/large/chat", body, chunks.append)
-            done = json.loads(b"".join(chunks).rpartition(b"data: ")[2])
-            return int(done["message"]["usage"]["input_tokens"])
+            return int((await _reply_in_the_room(listener, "large"))["usage"]["input_tokens"])
 
         for _ in range(FILLING_TURNS):
             await turn()
@@ -97,6 +109,40 @@ async def in_a_full_room(source: Path) -> Figures:
             "redis_cpu_micros": (await bench.cpu_seconds([]) - redis_before) / FULL_ROOM_TURNS * 1e6,
             "history_bytes": statistics.mean(handed),
         }
+
+
+async def lone_turn(source: Path) -> Figures:
+    """Redis's commands for a turn that shares no batch. The median leaves out the turns that met a heartbeat."""
+    async with rig(source) as bench:
+        await bench.chiefbus("up")
+        listener, totals = await Listener.connect(bench.door_port), []
+        for _ in range(LONE_WARM_UP_TURNS + LONE_TURNS):
+            await _reply_in_the_room(listener, "echo")
+            await asyncio.sleep(0.03)  # for what the workers do after its last event
+            totals.append(await bench.info("total_commands_processed"))
+    counts = [after - before - 1 for before, after in pairwise(totals[-LONE_TURNS - 1 :])]  # less the INFO
+    return {"commands": statistics.median(counts)}
+
+
+async def tool_call(source: Path, durable: bool = False) -> Figures:
+    """From the step that asks for a write until the next step starts, less the time that the tool itself took."""
+    async with rig(source) as bench:
+        if durable:
+            await _sync_every_write(bench)
+        bench.configure(calling.TABLES)
+        up = await bench.chiefbus("up")
+        listener = await Listener.connect(bench.door_port)
+
+        async def said() -> str:
+            return str((await _reply_in_the_room(listener, "calling"))["text"])
+
+        async with asyncio.timeout(120):
+            while await said() == calling.NOT_OFFERED:
+                await asyncio.sleep(0.5)
+            added = [float(await said()) * 1000 for _ in range(LONE_WARM_UP_TURNS + LONE_TURNS)][-LONE_TURNS:]
+        up.terminate()  # so that it ends the tool's server
+        up.wait()
+    return {"p50_added_millis": statistics.median(added), "p90_added_millis": statistics.quantiles(added, n=10)[-1]}
 
 
 async def _separate_processes(bench: Rig) -> list[subprocess.Popen[bytes]]:

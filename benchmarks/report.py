@@ -82,6 +82,14 @@ def _targets(results: Results) -> Iterator[tuple[str, str, str]]:
         yield f"With 10 times the {what}", f"{shown(f'10x {what}', 'cpu_micros')}: {times:.2f} ×", "1.2 ×"
     yield "In a full room", f"{cpu('full room')}, with {mid('full room', 'history_bytes') / 1000:.0f} kB of history", ""
 
+    yield "Redis commands for a lone turn", shown("lone turn", "commands"), ""
+    for label, name in (
+        ("Added to a call of 100 ms, ms", "call"),
+        ("The same with `appendfsync always`", "durable call"),
+    ):
+        added = f"p50 {shown(name, 'p50_added_millis', 1)}, p90 {shown(name, 'p90_added_millis', 1)}"
+        yield label, added, "under 10"
+
     early, late = mid("soak", "early_mib"), mid("soak", "late_mib")
     yield "Largest worker's memory, MiB", f"{early:.1f} after 20,000 turns, {late:.1f} after 200,000", "under 100, flat"
     grown, rows = mid("soak", "redis_bytes_per_turn"), mid("soak", "row_bytes_per_turn")
