@@ -17,7 +17,7 @@ from benchmarks.workload import CONVERSATIONS, IN_FLIGHT, ROWS
 from chiefbus.runtime.process import settle_process
 
 ONCE = ("soak", "idle", "idle apart")  # they count, or take minutes; the rest are timed
-RIVALS = ("taskiq", "arq", "floor")
+RIVALS = ("taskiq", "arq", "floor", "bare call")
 CALLS = ("call", "durable call")
 
 Plan = dict[str, Callable[[], Coroutine[None, None, measures.Figures]]]
@@ -44,6 +44,7 @@ def plan(source: Path, folder: Path) -> Plan:
         "lone turn": lambda: measures.lone_turn(source),
         "call": lambda: measures.tool_call(source),
         "durable call": lambda: measures.tool_call(source, durable=True),
+        "bare call": measures.bare_call,
         "streaming": lambda: measures.streaming(source),
         "light streaming": lambda: measures.streaming(source, 200),
         "start-up": lambda: measures.start_up(source),

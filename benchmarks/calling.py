@@ -8,13 +8,14 @@ from time import perf_counter
 
 from chiefbus import Brain, BrainEvent, Finish, PermanentError, Prompt, Text, ToolCall
 
+SERVER = str(Path(__file__).with_name("slow_tool.py"))
 TABLES = f"""
 [brains.calling]
 factory = "benchmarks.calling:Calling"
 
 [mcp.slow]
 command = {json.dumps(sys.executable)}
-args = [{json.dumps(str(Path(__file__).with_name("slow_tool.py")))}]
+args = [{json.dumps(SERVER)}]
 ask = "never"
 """
 NOT_OFFERED = "The tool's server is still starting."

@@ -15,6 +15,9 @@ from pathlib import Path
 from time import monotonic, perf_counter
 from typing import Any
 
+from mcp import Client, StdioServerParameters
+from mcp.types import TextContent
+
 from benchmarks import calling, full_room, provider, workload
 from benchmarks.listener import Listener
 from benchmarks.producer import DELAYED_BRAIN, conversation_ids, producer
@@ -143,6 +146,18 @@ async def tool_call(source: Path, durable: bool = False) -> Figures:
         up.terminate()  # so that it ends the tool's server
         up.wait()
     return {"p50_added_millis": statistics.median(added), "p90_added_millis": statistics.quantiles(added, n=10)[-1]}
+
+
+async def bare_call() -> Figures:
+    """What MCP adds to the same call with no bus: the SDK's client, straight to the server."""
+    added = []
+    async with Client(StdioServerParameters(command=sys.executable, args=[calling.SERVER])) as client:
+        for _ in range(LONE_WARM_UP_TURNS + LONE_TURNS):
+            started = perf_counter()
+            [result] = (await client.call_tool("order", {"item": "milk"})).content
+            assert isinstance(result, TextContent)
+            added.append((perf_counter() - started - float(result.text)) * 1000)
+    return {"p50_added_millis": statistics.median(added[-LONE_TURNS:])}
 
 
 async def _separate_processes(bench: Rig) -> list[subprocess.Popen[bytes]]:

@@ -89,6 +89,7 @@ def _targets(results: Results) -> Iterator[tuple[str, str, str]]:
     ):
         added = f"p50 {shown(name, 'p50_added_millis', 1)}, p90 {shown(name, 'p90_added_millis', 1)}"
         yield label, added, "under 10"
+    yield "Of that, MCP by itself", f"p50 {shown('bare call', 'p50_added_millis', 1)}", ""
 
     early, late = mid("soak", "early_mib"), mid("soak", "late_mib")
     yield "Largest worker's memory, MiB", f"{early:.1f} after 20,000 turns, {late:.1f} after 200,000", "under 100, flat"

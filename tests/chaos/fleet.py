@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.chaos.evidence import ModelCall
 from tests.chaos.proxy import Proxy
 from tests.support.processes import Cli, RedisProcess, free_port
-from tests.support.shop_server import ShopServer
+from tests.support.shop_server import CONNECTED, ShopServer
 
 LEASE_SECONDS = 2
 ROLES = {"door": 2, "admission": 2, "brain": 3}
@@ -112,6 +112,7 @@ async def running_fleet(folder, server, control):
         ]
         stack.push_async_callback(asyncio.to_thread, cli.close)
         await asyncio.gather(*(member.start() for member in members))
+        await asyncio.gather(*(member.processes[0].says(CONNECTED) for member in members if member.role == "brain"))
         yield Fleet(redis, members, shop, record)
 
 

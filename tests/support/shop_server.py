@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.chaos.evidence import Effect
 
+CONNECTED = "an MCP server is ready"  # in a worker's log. It takes turns before that, and may offer them no tools
 PARAMETERS = {
     "type": "object",
     "properties": {"item": {"type": "string"}, "seconds": {"type": "number"}},

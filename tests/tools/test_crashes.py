@@ -1,5 +1,6 @@
 """Workers that die or freeze while their turns act. They are real processes, and the MCP server counts the effects."""
 
+import asyncio
 import shutil
 import signal
 
@@ -8,7 +9,7 @@ import pytest
 from tests.chaos.proxy import Proxy
 from tests.support import ordering_brain
 from tests.support.harness import ScriptedBrain, eventually, text_of
-from tests.support.shop_server import ShopServer
+from tests.support.shop_server import CONNECTED, ShopServer
 from tests.support.tools import answer, approvals
 
 pytestmark = pytest.mark.slow
@@ -61,7 +62,7 @@ def items(shop):
 
 
 async def start_worker(cli, **env):
-    return await cli.start("worker", "brain", "acting", env=env)
+    return await cli.spawn("worker", "brain", "acting", env=env).says(CONNECTED)
 
 
 async def send(house, message):
@@ -97,11 +98,12 @@ async def bring_to_each_point(house, cli, shop, proxy):
 async def test_wherever_a_worker_is_struck_each_effect_happens_once(deploy, cli, shop, blow):
     house, redis = await deploy(ORDERING + shop.table, lease_seconds=4)
     async with Proxy(redis.port) as proxy:
-        first = await start_worker(cli, CHIEFBUS_REDIS_URL=proxy.url)
+        first, second = await asyncio.gather(start_worker(cli, CHIEFBUS_REDIS_URL=proxy.url), start_worker(cli))
+        second.send_signal(signal.SIGSTOP)  # so that it takes none of the turns yet
         turns = await bring_to_each_point(house, cli, shop, proxy)
         first.send_signal(blow)
 
-        second = await start_worker(cli)
+        second.send_signal(signal.SIGCONT)
         [waiting] = await approvals(house)
         assert (await answer(house, waiting, "approve")).status_code == 200
         last_steps = {f"{second.popen.pid} 2 {message}" for message in POINTS}
@@ -160,7 +162,7 @@ async def test_a_turn_that_kills_five_workers_after_a_write_is_stored(deploy, cl
 async def test_a_brain_that_is_not_repeatable_is_not_run_again_after_kill_9(deploy, cli):
     spare = ScriptedBrain()
     house, _ = await deploy(AGENT, lease_seconds=1.5, serve={"echo": spare})
-    worker = await start_worker(cli)
+    worker = await cli.start("worker", "brain", "acting")
     turn = await send(house, "pizza")
     await house.spoke(turn)
     await house.add_brains({"acting": spare})
