@@ -6,7 +6,7 @@ What is lost is only a hint to the model: a call's arguments are checked against
 import json
 import math
 from collections.abc import Collection, Mapping
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 from urllib.parse import unquote
 
@@ -58,6 +58,7 @@ class _Fitter:
     def __init__(self, root: Json, in_words: Collection[str]) -> None:
         self._root, self._in_words = root, in_words
         self._left = SPARE_CHARACTERS + 2 * _size(root)  # or a few lines of definitions could unfold into gigabytes
+        self._outline_at = cache(lambda ref: _outline(self._look_up(ref)))
 
     def fit(self, node: Any, refs: tuple[str, ...], depth: int) -> Json:
         node, refs = self._flatten(node, refs, depth)
@@ -84,7 +85,7 @@ class _Fitter:
         if isinstance(ref := node.get("$ref"), str):
             target = self._look_up(ref)
             is_inlined = refs.count(ref) < MOST_RECURSIONS and self._left > 0 and self._affords(_size(target))
-            parts.append(target if is_inlined else _outline(target))
+            parts.append(target if is_inlined else self._outline_at(ref))
             refs = (*refs, ref)
         flattened = [self._flatten(part, refs, depth + 1) for part in parts]
         own = {name: each for name, each in node.items() if name not in ("$ref", "allOf", "$defs", "definitions")}
