@@ -7,6 +7,6 @@ async with Provider("claude") as claude:
 """
 
 from tests.support.vendors.server import VENDORS, Provider
-from tests.support.vendors.vendor import KEY, WAIT_SECONDS, Call, Fault, Raw, Reply
+from tests.support.vendors.vendor import KEY, WAIT_SECONDS, Asked, Call, Fault, Raw, Reply
 
-__all__ = ["KEY", "VENDORS", "WAIT_SECONDS", "Call", "Fault", "Provider", "Raw", "Reply"]
+__all__ = ["KEY", "VENDORS", "WAIT_SECONDS", "Asked", "Call", "Fault", "Provider", "Raw", "Reply"]

@@ -1,5 +1,8 @@
+import json
+import re
 from typing import ClassVar
 
+from tests.support.vendors.tools import NAME, declare, require_answers, require_of_schemas, split
 from tests.support.vendors.vendor import (
     INPUT_TOKENS,
     KEY,
@@ -26,6 +29,10 @@ def chunk(model: str = "", finish_reason: str | None = None, usage: Json | None 
     return sse({"model": model, "choices": [choice], "usage": usage})
 
 
+def reason_for(reply: Reply) -> str:
+    return "length" if reply.truncated else "tool_calls" if reply.calls else "stop"
+
+
 class Kimi(Vendor):
     key_env = "MOONSHOT_API_KEY"
     root = "/v1"
@@ -33,6 +40,8 @@ class Kimi(Vendor):
     models = ("kimi-k3", "kimi-k2.6")
     fields = "model messages stream stream_options max_completion_tokens reasoning_effort thinking prompt_cache_key"
     switched = ("kimi-k2.6",)
+    other_thinking = (None,)  # what the models with no switch take
+    needs_reasoning = True
     error_in_200 = sse({"error": {"type": "engine_overloaded_error", "message": "Later"}})
     refusals: ClassVar = {
         Fault.RATE_LIMIT: refusal(429, {"error": {"type": "rate_limit_reached_error", "message": "No"}}, wait=True),
@@ -46,7 +55,10 @@ class Kimi(Vendor):
 
     def read(self, call: Call) -> None:
         body = call.body
-        only(body, self.fields)
+        only(body, f"{self.fields} tools")
+        self.read_tools(call)
+        messages, steps = split(body["messages"], lambda message: "tool_calls" in message)
+        self._read_steps(call, steps)
         require(body["stream"] is True, "not a stream")
         call.model = body["model"]
         if call.model in self.switched:
@@ -54,14 +66,37 @@ class Kimi(Vendor):
             require("reasoning_effort" not in body and call.effort in (None, "enabled", "disabled"), "bad thinking")
         else:
             call.effort = body.get("reasoning_effort")
-            require("thinking" not in body and call.effort in (None, "low", "high", "max"), "bad reasoning_effort")
-        for message in body["messages"]:
+            require(body.get("thinking") in self.other_thinking, "bad thinking")
+            require(call.effort in (None, "low", "high", "max"), "bad reasoning_effort")
+        for message in messages:
             require(message["role"] in ("system", "user", "assistant") and message["content"], "must not be empty")
             if message["role"] == "system":
                 call.system += message["content"]
             else:
                 call.messages.append((message["role"], self._text(message["content"], call)))
         require(any(role == "user" for role, _ in call.messages), "no user message")
+
+    def read_tools(self, call: Call) -> None:
+        for tool in call.body.get("tools", ()):
+            declare(call, tool["function"]["name"], tool["function"]["parameters"], r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+        require_of_schemas(call, lambda node: "$ref" not in node, "a reference")
+        require_of_schemas(call, lambda node: ("type" in node) != ("anyOf" in node), "needs one of type and anyOf")
+
+    def _read_steps(self, call: Call, messages: list[Json]) -> None:
+        while messages:
+            said, asked = messages[0], messages[0]["tool_calls"]
+            answers, messages = split(messages[1:], lambda message: message["role"] != "tool")
+            ids = [each["id"] for each in asked]
+            require_answers(ids, [answer["tool_call_id"] for answer in answers])
+            require(all(ids) and len(set(ids)) == len(ids), "bad or repeated id")
+            require(said.get("content", "absent") and all(each["content"] for each in answers), "must not be empty")
+            reasoning = said.get("reasoning_content")
+            require(reasoning or not self.needs_reasoning, "reasoning_content is missing")
+            require(self.issued.get(ids[0]) in (None, "", reasoning), "reasoning_content is lost")
+            for function in (each["function"] for each in asked):
+                require(re.fullmatch(NAME, function["name"]), "bad call")
+                require(isinstance(json.loads(function["arguments"]), dict), "arguments must be an object")
+            call.results += [answer["content"] for answer in answers]
 
     def _text(self, content: str | list[Json], call: Call) -> str:
         if isinstance(content, str):
@@ -84,9 +119,22 @@ class Kimi(Vendor):
             *(chunk(model, content=piece) for piece in pieces(reply.text)),
         ]
 
+    def calling(self, reply: Reply, call: Call) -> list[bytes]:
+        chunks = self.opening(reply, call.model)
+        for index, asked in enumerate(reply.calls):
+            self.issued[own_id := f"functions.{asked.name}:{next(self.numbers)}"] = reply.reasoning
+            first = {
+                "id": own_id if asked.id is None else asked.id,
+                "type": "function",
+                "function": {"name": asked.name},
+            }
+            rest = [{"function": {"arguments": piece}} for piece in pieces(asked.text)]
+            chunks += [chunk(call.model, tool_calls=[{"index": index} | piece]) for piece in (first, *rest)]
+        return chunks
+
     def ending(self, reply: Reply, call: Call) -> list[bytes]:
         usage = [sse({"choices": [], "usage": USAGE})] if call.body.get("stream_options") else []
-        return [chunk(call.model, "length" if reply.truncated else "stop"), *usage, DONE]
+        return [chunk(call.model, reason_for(reply)), *usage, DONE]
 
 
 class Glm(Kimi):
@@ -95,6 +143,8 @@ class Glm(Kimi):
     models = ("glm-5.3", "glm-4.7", "glm-5v-turbo")
     fields = "model messages stream max_tokens reasoning_effort thinking"
     switched = ("glm-4.7", "glm-5v-turbo")
+    other_thinking = (None, {"clear_thinking": False})
+    needs_reasoning = False
     error_in_200 = chunk(finish_reason="network_error") + DONE
     refusals: ClassVar = {
         Fault.RATE_LIMIT: refusal(429, {"error": {"code": "1302", "message": "Rate limit"}}, wait=True),
@@ -109,7 +159,7 @@ class Glm(Kimi):
         call.attach(url)
 
     def ending(self, reply: Reply, call: Call) -> list[bytes]:
-        return [chunk(call.model, "length" if reply.truncated else "stop", USAGE), DONE]
+        return [chunk(call.model, reason_for(reply), USAGE), DONE]
 
     def look_up(self, path: str, body: Json) -> None:
         return None

@@ -1,6 +1,7 @@
 from itertools import pairwise
 from typing import ClassVar
 
+from tests.support.vendors.tools import declare, require_answers, require_of_schemas, signature, split
 from tests.support.vendors.vendor import (
     INPUT_TOKENS,
     KEY,
@@ -21,6 +22,7 @@ from tests.support.vendors.vendor import (
 )
 
 MEDIA_TYPES = ("image/jpeg", "image/png", "image/webp", "image/heic", "image/heif", "application/pdf")
+UNKNOWN_KEYWORDS = {"$schema", "title", "examples", "discriminator", "format", "exclusiveMinimum", "const"}
 RETRY = {"retryDelay": f"{WAIT_SECONDS}s"}
 EXCEEDED = "You exceeded your current quota, please check your plan and billing details."
 
@@ -35,6 +37,10 @@ def part(**fields: object) -> bytes:
 
 def error(code: int, status: str, message: str, *details: Json) -> Raw:
     return refusal(code, {"error": {"code": code, "status": status, "message": message, "details": details}})
+
+
+def each_of(kind: str, content: Json) -> list[Json]:
+    return [each for each in content["parts"] if kind in each]
 
 
 class Gemini(Vendor):
@@ -54,7 +60,11 @@ class Gemini(Vendor):
 
     def read(self, call: Call) -> None:
         body = call.body
-        only(body, "contents systemInstruction generationConfig store")
+        only(body, "contents systemInstruction generationConfig store tools")
+        for tool in (each for group in body.get("tools", ()) for each in group["functionDeclarations"]):
+            only(tool, "name description parametersJsonSchema")
+            declare(call, tool["name"], tool["parametersJsonSchema"], r"[A-Za-z_][A-Za-z0-9_.:-]{0,127}")
+        require_of_schemas(call, lambda node: not UNKNOWN_KEYWORDS & node.keys(), "an unknown keyword")
         only(body["generationConfig"], "maxOutputTokens thinkingConfig temperature")
         call.model = call.path.removeprefix("/models/").partition(":")[0]
         if thinking := body["generationConfig"].get("thinkingConfig"):
@@ -64,9 +74,22 @@ class Gemini(Vendor):
             call.system = self._text(body["systemInstruction"], call)
         roles = [{"user": "user", "model": "assistant"}[content["role"]] for content in body["contents"]]
         require(roles[-1] == "user" and all(a != b for a, b in pairwise(roles)), "roles must alternate")
-        call.messages = [
-            (role, self._text(content, call)) for role, content in zip(roles, body["contents"], strict=True)
-        ]
+        contents, steps = split(body["contents"], lambda content: each_of("functionCall", content))
+        call.messages = [(role, self._text(content, call)) for role, content in zip(roles, contents, strict=False)]
+        for said, answer in zip(steps[::2], steps[1::2], strict=True):
+            self._read_step(call, said, answer)
+
+    def _read_step(self, call: Call, said: Json, answer: Json) -> None:
+        parts = each_of("functionCall", said)
+        asked = [each["functionCall"] for each in parts]
+        responses = [each["functionResponse"] for each in each_of("functionResponse", answer)]
+        require_answers(*([(each["name"], each.get("id")) for each in side] for side in (asked, responses)))
+        signed = parts[0].get("thoughtSignature")
+        require(signed == "skip_thought_signature_validator" or signed in self.issued, "a thought_signature is lost")
+        require(self.issued.get(signed, len(parts)) == len(parts), "a step's calls must be in one content")
+        require(all(isinstance(each.get("args", {}), dict) for each in asked), "args must be an object")
+        require(all(isinstance(each["response"], dict) for each in responses), "response must be an object")
+        call.results += [each["response"].get("output") or each["response"]["error"] for each in responses]
 
     def _text(self, content: Json, call: Call) -> str:
         require(content["parts"], "parts must not be empty")
@@ -84,6 +107,14 @@ class Gemini(Vendor):
             *(part(text=piece, thought=True) for piece in pieces(reply.reasoning)),
             *(part(text=piece) for piece in pieces(reply.text)),
         ]
+
+    def calling(self, reply: Reply, call: Call) -> list[bytes]:
+        self.issued[signed := signature(next(self.numbers))] = len(reply.calls)
+        chunks = self.opening(reply, call.model)
+        for place, asked in enumerate(reply.calls):
+            function = {"name": asked.name, "args": asked.arguments} | ({"id": asked.id} if asked.id else {})
+            chunks.append(part(functionCall=function, **({} if place else {"thoughtSignature": signed})))
+        return [*chunks, part(text="")]
 
     def ending(self, reply: Reply, call: Call) -> list[bytes]:
         usage = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS - 2, "thoughtsTokenCount": 2}

@@ -1,5 +1,7 @@
+import re
 from typing import ClassVar
 
+from tests.support.vendors.tools import declare, require_answers, signature, split
 from tests.support.vendors.vendor import (
     INPUT_TOKENS,
     KEY,
@@ -28,6 +30,22 @@ def error(kind: str, message: str, **more: object) -> Json:
     return {"type": "error", "error": {"type": kind, "message": message, **more}}
 
 
+def block(index: int, start: Json, *deltas: Json) -> list[bytes]:
+    return [
+        event("content_block_start", index=index, content_block=start),
+        *(event("content_block_delta", index=index, delta=delta) for delta in deltas),
+        event("content_block_stop", index=index),
+    ]
+
+
+def of_type(kind: str, message: Json) -> list[Json]:
+    return [each for each in message["content"] if isinstance(each, dict) and each["type"] == kind]
+
+
+def prefix(body: Json, end: int) -> str:
+    return signature(body.get("system"), body.get("tools"), body["messages"][:end])
+
+
 class Claude(Vendor):
     key_env = "ANTHROPIC_API_KEY"
     key_header = ("x-api-key", KEY)
@@ -46,19 +64,43 @@ class Claude(Vendor):
 
     def read(self, call: Call) -> None:
         body = call.body
-        only(body, "model messages max_tokens stream system thinking output_config")
+        only(body, "model messages max_tokens stream system thinking output_config tools")
+        for tool in body.get("tools", ()):
+            declare(call, tool["name"], tool["input_schema"], r"[A-Za-z0-9_-]{1,128}")
+        messages, _ = split(body["messages"], lambda each: of_type("tool_use", each))
+        self._read_steps(call, len(messages))
         require(call.headers.get("anthropic-version") in ("2023-06-01", "2026-10-21"), "anthropic-version is required")
         require(body["stream"] is True and 0 < body["max_tokens"] <= 64_000, "bad stream or max_tokens")
         call.model, call.system = body["model"], body.get("system", "")
         if isinstance(call.system, list):
             call.system = self._text({"role": "user", "content": call.system}, call)
-        self._check_marks(body)
+        self._check_marks(body | {"messages": messages})
         call.effort = body.get("output_config", {}).get("effort")
         require(call.effort in (None, "low", "medium", "high", "xhigh", "max"), "bad effort")
         require(body.get("thinking", {"type": "adaptive"})["type"] == "adaptive", "bad thinking")
         require("-4-5" not in call.model or not (call.effort or "thinking" in body), "no adaptive thinking")
-        call.messages = [(message["role"], self._text(message, call)) for message in body["messages"]]
+        call.messages = [(message["role"], self._text(message, call)) for message in messages]
         require(call.messages[0][0] == call.messages[-1][0] == "user", "the user must be first and last")
+
+    def _read_steps(self, call: Call, first: int) -> None:
+        messages, ids = [*call.body["messages"], {"role": "user", "content": []}], []
+        for place in range(first, len(messages) - 1, 2):
+            said, answer = messages[place : place + 2]
+            require((said["role"], answer["role"]) == ("assistant", "user"), "roles must alternate")
+            uses, results = of_type("tool_use", said), of_type("tool_result", answer)
+            leading = answer["content"][: len(results)]
+            require_answers([use["id"] for use in uses], [each.get("tool_use_id") for each in leading])
+            require(all(each["text"].strip() for each in of_type("text", said)), "text blocks must not be blank")
+            require(not any("cache_control" in each for each in said["content"]), "the marks must not move")
+            for use in uses:
+                require(re.fullmatch(r"[\w-]+", use["id"], re.ASCII) and use["id"] not in ids, "bad or repeated id")
+                require(isinstance(use["input"], dict), "input must be an object")
+                ids.append(use["id"])
+            if issued := self.issued.get(uses[0]["id"]):
+                require(said["content"][:2] == issued["blocks"], "a thinking block or its signature is lost")
+                require(prefix(call.body, place) == issued["prefix"], "thinking is bound to a different conversation")
+            require(not any({"status", "is_error"} <= each.keys() for each in results), "both status and is_error")
+            call.results += [each["content"] for each in results]
 
     def _check_marks(self, body: Json) -> None:
         """Stricter than Claude, which bills for a mark that no later prompt can reach, and says nothing."""
@@ -91,8 +133,37 @@ class Claude(Vendor):
             chunks.append(event("content_block_stop", index=index))
         return chunks
 
+    def calling(self, reply: Reply, call: Call) -> list[bytes]:
+        before = prefix(call.body, len(call.body["messages"]))
+        thinking = {"type": "thinking", "thinking": reply.reasoning, "signature": signature(before, reply.reasoning)}
+        redacted = {"type": "redacted_thinking", "data": signature(before)}
+        chunks = [
+            *self.opening(reply, call.model)[:2],
+            *block(
+                0,
+                {"type": "thinking", "thinking": "", "signature": ""},
+                *({"type": "thinking_delta", "thinking": piece} for piece in pieces(reply.reasoning)),
+                {"type": "signature_delta", "signature": thinking["signature"]},
+            ),
+            *block(1, redacted),
+            *block(
+                2, {"type": "text", "text": ""}, *({"type": "text_delta", "text": each} for each in pieces(reply.text))
+            ),
+        ]
+        for index, asked in enumerate(reply.calls, 3):
+            self.issued[own_id := f"toolu_{next(self.numbers)}"] = {"blocks": [thinking, redacted], "prefix": before}
+            start = {
+                "type": "tool_use",
+                "id": own_id if asked.id is None else asked.id,
+                "name": asked.name,
+                "input": {},
+            }
+            deltas = ({"type": "input_json_delta", "partial_json": piece} for piece in ["", *pieces(asked.text)])
+            chunks += block(index, start, *deltas)
+        return chunks
+
     def ending(self, reply: Reply, call: Call) -> list[bytes]:
-        delta = {"stop_reason": "max_tokens" if reply.truncated else "end_turn"}
+        delta = {"stop_reason": "max_tokens" if reply.truncated else "tool_use" if reply.calls else "end_turn"}
         usage = {"input_tokens": None, "output_tokens": OUTPUT_TOKENS}
         return [event("message_delta", delta=delta, usage=usage), event("message_stop")]
 

@@ -109,7 +109,8 @@ class Provider:
             case Raw():
                 return step
             case Reply():
-                chunks = [*vendor.opening(step, call.model), *vendor.ending(step, call)]
+                opening = vendor.calling(step, call) if step.calls else vendor.opening(step, call.model)
+                chunks = [*opening, *vendor.ending(step, call)]
                 return Raw([bytes([byte]) for byte in b"".join(chunks)] if step.bytewise else chunks, 200, headers)
             case Fault.ERROR_IN_200:
                 return Raw([*half, vendor.error_in_200], 200, headers)

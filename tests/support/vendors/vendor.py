@@ -4,9 +4,10 @@ import json
 import re
 from abc import ABC, abstractmethod
 from base64 import b64decode
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from itertools import count
 from typing import Any, ClassVar
 
 Json = dict[str, Any]
@@ -17,11 +18,25 @@ INPUT_TOKENS, OUTPUT_TOKENS = 12, 7
 
 
 @dataclass(frozen=True)
+class Asked:
+    """A tool call. Arguments that are text are sent as they are, where the protocol can."""
+
+    name: str
+    arguments: Json | str
+    id: str | None = None  # in place of the vendor's own
+
+    @property
+    def text(self) -> str:
+        return self.arguments if isinstance(self.arguments, str) else encode(self.arguments).decode()
+
+
+@dataclass(frozen=True)
 class Reply:
     text: str = "Hello there."
     reasoning: str = ""
     truncated: bool = False
     bytewise: bool = False
+    calls: Sequence[Asked] = ()
 
 
 class Fault(Enum):
@@ -58,6 +73,8 @@ class Call:
     messages: list[tuple[str, str]] = field(default_factory=list)
     files: list[bytes] = field(default_factory=list)
     effort: Any = None
+    tools: dict[str, Json] = field(default_factory=dict)  # their schemas, by name
+    results: list[str] = field(default_factory=list)  # of the turn's steps, which `messages` leaves out
     clock: str = ""  # the line that chiefbus put ahead of the last message, which `messages` leaves out
 
     def take_clock(self) -> None:
@@ -114,6 +131,10 @@ class Vendor(ABC):
     error_in_200: ClassVar[bytes]
     refusals: ClassVar[Mapping[Fault, Raw]]
 
+    def __init__(self) -> None:
+        self.issued: dict[str, Any] = {}  # what must come back with a call, by its id
+        self.numbers = count()
+
     @abstractmethod
     def read(self, call: Call) -> None:
         """Fills in the call, or raises `Rejected` where the vendor would answer 400."""
@@ -121,6 +142,10 @@ class Vendor(ABC):
     @abstractmethod
     def opening(self, reply: Reply, model: str) -> list[bytes]:
         """The stream up to the last of the text."""
+
+    @abstractmethod
+    def calling(self, reply: Reply, call: Call) -> list[bytes]:
+        """In place of the opening, for a reply that has calls."""
 
     @abstractmethod
     def ending(self, reply: Reply, call: Call) -> list[bytes]: ...
