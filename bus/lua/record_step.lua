@@ -26,11 +26,19 @@ local function add_call(turn, new)
   save_call(turn, record)
 end
 
+-- The step is dropped, but its worker counts on the journal to store what was said.
+local function keep_for_cancel(turn, pair)
+  redis.call("HSET", key.journal .. turn.id, "pair", pair)
+  turn.journal = true
+  save_turn(turn)
+  return "cancelled"
+end
+
 return each_leased(function(turn, call)
   local journal, field = key.journal .. turn.id, "step:" .. call.number
   if redis.call("HEXISTS", journal, field) == 0 then
     if redis.call("LLEN", key.events .. turn.id) ~= call.position then return "lost" end
-    if turn.cancel then return "cancelled" end
+    if turn.cancel then return keep_for_cancel(turn, call.pair) end
     call_with_many("RPUSH", key.events .. turn.id, call.events)
     note_first_text(turn, call)
     note_answer(turn.brain, call.asked_model)
