@@ -132,6 +132,10 @@ STREAMS = {
     ],
     "all repeated": [piece("f", text, id=text_id) for text_id, whole in (("x", A), ("y", B)) for text in (*whole, "")],
     "an id a piece": [piece("f", id="x", index=0), piece(None, A, id="y", index=0), piece("f", B, id="z", index=1)],
+    "said again whole": [
+        *(piece("f", text, id="x", index=0) for text in (A[:3], A[3:], A.replace(" ", ""))),
+        *[piece("f", B, id="y", index=1)] * 2,
+    ],
     "objects": [piece("f", {"a": 1}, index=0), piece("f", {"a": 2}, index=1)],
 }
 
@@ -141,6 +145,13 @@ async def test_a_compatible_servers_pieces_join_into_the_right_calls(style):
     async with connected("kimi") as (provider, brain):
         provider.script(Raw([*(chunk(tool_calls=[each]) for each in STREAMS[style]), chunk("", "stop"), DONE]))
         assert calls_in(await ask(brain, **TURN)) == [("f", {"a": 1}), ("f", {"a": 2})]
+
+
+@pytest.mark.parametrize("marks", [({"id": "x", "index": 0}, {"id": "x", "index": 1}), ({"index": 0}, {"index": 0})])
+async def test_two_calls_may_be_alike(marks):
+    async with connected("kimi") as (provider, brain):
+        provider.script(Raw([chunk("", "tool_calls", tool_calls=[piece("f", A, **each) for each in marks])]))
+        assert calls_in(await ask(brain, **TURN)) == [("f", {"a": 1})] * 2
 
 
 async def test_a_gateways_signatures_go_back():
@@ -243,6 +254,20 @@ async def test_a_rejection_that_has_another_cause_takes_no_tools_away():
         provider.script(nope, nope)  # it has taken tools by now
         await ask(brain, **TURN)
         assert (provider.calls[-1].tools, brain.takes_tools(None)) == ({}, True)
+
+
+@pytest.mark.parametrize(
+    ("status", "words"),
+    [
+        (400, "Invalid 'tools': array too long. Expected an array with maximum length 128."),
+        (400, "'tools' : maximum number of items is 128"),
+        (413, "Request Entity Too Large"),
+    ],
+)
+async def test_one_turn_with_too_much_takes_no_tools_from_the_next(status, words):
+    async with connected("kimi") as (provider, brain):
+        provider.overrule = lambda call: call.tools and refusal(status, {"error": {"message": words}})
+        assert (text_of(await ask(brain, **TURN)), brain.takes_tools(None)) == ("Hello there.", True)
 
 
 async def test_a_schema_that_is_rejected_goes_plainer_for_the_rest_of_the_turn():

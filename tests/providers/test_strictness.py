@@ -14,6 +14,7 @@ from tests.support.vendors.vendor import Rejected
 GONE = object()
 TURN = {"system": "Be Pippa.", "tools": [Tool("weather", "", {"properties": {"city": {"type": "string"}}})]}
 DECLARATION = "tools 0 functionDeclarations 0"
+FUNCTION = {"type": "function", "parameters": {"type": "object"}, "strict": False}
 UNANSWERED, ROOT, NAME = "must be answered", "root must be one object", "tool name"
 
 CHAT_COMPLETIONS = [
@@ -62,7 +63,11 @@ CASES = {
         ("tools 0 input_schema allOf", [], ROOT),
     ],
     "codex": RESPONSES,
-    "grok": [*RESPONSES, ("tools 0 parameters properties city enum", [None], "null in an enum")],
+    "grok": [
+        *RESPONSES,
+        ("tools 0 parameters properties city enum", [None], "null in an enum"),
+        ("tools", [FUNCTION | {"name": f"t{number}"} for number in range(201)], "maximum tools"),
+    ],
     "kimi": [*CHAT_COMPLETIONS, ("messages 2 reasoning_content", GONE, "is missing")],
     "glm": CHAT_COMPLETIONS,
     "gemini": [
@@ -108,6 +113,18 @@ async def test_each_rejection_can_fire(name):
     for path, value, complaint in CASES[name]:
         with pytest.raises(Rejected, match=complaint):
             provider.vendor.read(Call(good.path, good.headers, spoilt(good.body, path, value), good.at))
+
+
+async def test_gemini_rejects_a_step_that_is_split_between_contents():
+    async with connected("gemini") as (provider, brain):
+        provider.script(Reply("", calls=[Asked("weather", {"city": city}) for city in ("Oslo", "Lima")]))
+        await ask(brain, **TURN, steps=[step_of(await ask(brain, **TURN))])
+
+    _, good = provider.calls
+    message, *step = good.body["contents"]
+    halves = [content | {"parts": [content["parts"][place]]} for place in (0, 1) for content in step]
+    with pytest.raises(Rejected, match="in one content"):
+        provider.vendor.read(Call(good.path, good.headers, good.body | {"contents": [message, *halves]}, good.at))
 
 
 async def test_claude_rejects_an_id_of_kimis():

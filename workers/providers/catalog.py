@@ -60,13 +60,13 @@ def create(name: str, settings: Settings) -> Brain:
     _validate(name, settings)
     if _missing_key(name, settings):
         raise SetupError(f"Brain {name} has no key. {how_to_serve(name, settings)}")
-    config, preset = _config(name, settings), _preset(name, settings)
+    config, table, preset = _config(name, settings), _table(name, settings), _preset(name, settings)
     learn_secrets(config)
-    if factory := _table(name, settings).factory:
-        return _plug_in(factory, config, settings.config_dir)
+    if table.factory:
+        return _plug_in(table.factory, config, settings.config_dir)
     if preset.protocol not in HTTP_BRAINS:
         return EchoBrain(config)
-    brain: Brain = resolve_name(HTTP_BRAINS[preset.protocol])(config, preset.dialect)
+    brain: Brain = resolve_name(HTTP_BRAINS[preset.protocol])(config, preset.dialect, repeatable=table.repeatable)
     return brain
 
 

@@ -17,7 +17,8 @@ TIMEOUTS = httpx.Timeout(None, connect=CONNECT_SECONDS).as_dict()
 class Connections:
     """A stack of transports with one connection each. One httpcore pool would take quadratic time in their number."""
 
-    def __init__(self, url: httpx.URL) -> None:
+    def __init__(self, url: httpx.URL, *, reuse: bool = True) -> None:
+        self._reuse = reuse  # a request that meets the end of a used connection is sent twice
         self._proxy = proxy_for(url)
         self._secure = url.scheme == "https"
         self._all: list[httpx.AsyncBaseTransport] = []
@@ -31,10 +32,14 @@ class Connections:
             async with aclosing(await transport.handle_async_request(request)) as response:
                 yield response
         finally:
-            self._idle.append(transport)
+            if self._reuse:
+                self._idle.append(transport)
+            else:
+                self._all.remove(transport)
+                await transport.aclose()
 
     async def close(self) -> None:
-        for transport in self._all:
+        for transport in self._all.copy():
             await transport.aclose()
 
     def _add(self) -> httpx.AsyncBaseTransport:

@@ -20,10 +20,10 @@ ERROR_SECONDS = 5
 
 
 class Endpoint:
-    def __init__(self, base_url: str, headers: Mapping[str, str]) -> None:
+    def __init__(self, base_url: str, headers: Mapping[str, str], *, reuse: bool = True) -> None:
         url = httpx.URL(base_url)
         self._url = url.copy_with(userinfo=b"")
-        self._connections = Connections(url)
+        self._connections = Connections(url, reuse=reuse)
         self._headers = {"user-agent": "chiefbus", "accept-encoding": "identity", "content-type": "application/json"}
         if url.userinfo:
             self._headers["authorization"] = "Basic " + b64encode(f"{url.username}:{url.password}".encode()).decode()

@@ -95,7 +95,10 @@ OBJECTIONS = {
     "stream_options": _any_of(r"stream.options|include_usage"),
     "summary": _any_of(r"summar(y|ies)"),
     "thinking": _any_of(r"thinking"),
-    "schema": _any_of(r"schema|function\.parameters|declarations\[\d|tools(\.|\[)\d|(many|maximum) tools"),
+    "schema": _any_of(
+        r"schema|function\.parameters|declarations\[\d|tools(\.|\[)\d",
+        r"(many|maximum) tools|tools\W{1,5}(array too long|maximum number)",
+    ),
 }
 # These come under any status: OpenRouter's is a 404, and llama.cpp's a 500.
 NO_TOOLS = _any_of(
@@ -148,6 +151,15 @@ class Failure(Exception):
         if failure.cause is Cause.BUSY and not (_status_in(error) == 429 or PASSING.search(json.dumps(error))):
             failure.cause = Cause.NO_REPLY
         return failure
+
+    @property
+    def is_turned_away(self) -> bool:
+        """Whether the status says that the server began no work. An error inside a 200 has no status."""
+        return self.status in (400, 404, 422)
+
+    @property
+    def is_about_tools(self) -> bool:
+        return bool(self.objections & {"tools", "schema"})
 
     def _objecting(self, text: str) -> Self:
         if self.cause in (Cause.REJECTED, Cause.EFFORT):

@@ -35,16 +35,17 @@ class HttpBrain(WireBrain):
     known_route: ClassVar[str] = "/models"  # a GET that the protocol answers
     model_list: ClassVar[str] = ""  # its path; a protocol that names none has a `probe` that costs nothing
 
-    def __init__(self, config: BrainConfig, dialect: Dialect) -> None:
+    def __init__(self, config: BrainConfig, dialect: Dialect, *, repeatable: bool = True) -> None:
         super().__init__(config)
         self.dialect = dialect
         self.table = f"[brains.{config.name}]"
+        self._repeatable = repeatable
         self._amendments: dict[str, frozenset[Amendment]] = {}  # by model
         self._tool_support = ToolSupport(config.name)
         if config.api_key and not (config.api_key.isascii() and config.api_key.isprintable()):
             raise SetupError(f"{config.api_key_env} holds characters that no key has. Set it to the key alone.")
         try:
-            self.endpoint = Endpoint(self.base_url(), self.headers())
+            self.endpoint = Endpoint(self.base_url(), self.headers(), reuse=repeatable)
         except (httpx.InvalidURL, ValueError):
             raise SetupError(f"Brain {config.name} has no valid address. Set base_url under {self.table}.") from None
 
@@ -161,14 +162,14 @@ class HttpBrain(WireBrain):
                         yield tool_use.recorded_in(event) if isinstance(event, Finish) else event
                 return
             except Failure as failure:
-                if has_begun:
+                if has_begun or not (self._repeatable or failure.is_turned_away):
                     raise
                 if further := called_for(failure, body) - amendments:
                     amendments |= further
                 elif failure.cause is Cause.EFFORT and prompt.reasoning_effort:
                     prompt = replace(prompt, reasoning_effort=None)  # no table of efforts can know every model
-                elif tool_use.gives_way(failure):
-                    continue
+                elif (self._repeatable or failure.is_about_tools) and tool_use.gives_way(failure):
+                    continue  # a rejection that names nothing may have come after an agent acted
                 elif failure.cause is Cause.NO_REPLY and await self._is_wrong_address():
                     raise Failure(Cause.ADDRESS) from None
                 else:

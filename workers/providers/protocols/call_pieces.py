@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from workers.providers.http.framing import Json, parse
-from workers.providers.protocols.reader import joined
+from workers.providers.protocols.reader import joined, tool_call
 
 
 @dataclass(slots=True)
@@ -16,6 +16,14 @@ class _Call:
     arguments: list[str] = field(default_factory=list)
     extras: Json = field(default_factory=dict)  # such as Gemini's signature
     is_named_again: bool = False  # since its last piece of arguments
+    follows: "_Call | None" = None  # an earlier call with the same index, id and name
+
+    def is_echo(self) -> bool:
+        """Whether it is the call before it over again, as from a server that ends its pieces with the whole."""
+        if not (self.follows and self.id and self.index is not None):
+            return False
+        mine, earlier = (tool_call(None, joined(each.arguments), None).arguments for each in (self, self.follows))
+        return mine == earlier
 
     def is_whole(self) -> bool:
         try:
@@ -54,7 +62,7 @@ class CallPieces:
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": joined(call.arguments)}}
             | call.extras
             for call in self._calls
-            if call.name or call.arguments
+            if (call.name or call.arguments) and not call.is_echo()
         ]
 
     def _continued(self, index: Any, given_id: Any, name: str, text: str) -> _Call | None:
@@ -65,5 +73,5 @@ class CallPieces:
         if name and call.name and name != call.name:  # another call, or the rest of this one's name
             return None if call.arguments or given_id or index is None else call
         if (name or call.is_named_again) and text.lstrip().startswith("{") and call.is_whole():
-            self._calls.append(call := _Call(call.index, call.id, call.name))
+            self._calls.append(call := _Call(call.index, call.id, call.name, follows=call))
         return call

@@ -1,6 +1,7 @@
 """How much of a prompt's tools and steps a server is sent: all at first, and less each time that it objects."""
 
 from dataclasses import replace
+from http import HTTPStatus
 from time import monotonic
 from typing import Any
 
@@ -63,9 +64,9 @@ class ToolUse:
 
     def gives_way(self, failure: Failure) -> bool:
         """Whether there is less to try, after this failure."""
-        is_refusal, is_schema = "tools" in failure.objections, "schema" in failure.objections
-        if not (is_refusal or is_schema or failure.cause in (Cause.REJECTED, Cause.EFFORT)):
+        if not (failure.is_about_tools or failure.cause in (Cause.REJECTED, Cause.EFFORT)):
             return False
+        is_refusal, is_schema = "tools" in failure.objections, "schema" in failure.objections
         has_steps, may_be_plainer = self._retold < len(self._steps), bool(self._tools) and not self._is_plain
         is_proven = self._model in self._support.proven or bool(self._steps)
         if is_schema and may_be_plainer:
@@ -76,7 +77,8 @@ class ToolUse:
             self._is_plain = True
         elif self._tools:
             # One app's odd tool, or one long prompt, must not take everyone's tools away.
-            self._is_model_at_fault = not self._is_plain and (is_refusal or not is_proven)
+            is_turn_at_fault = self._is_plain or failure.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+            self._is_model_at_fault = not is_turn_at_fault and (is_refusal or not is_proven)
             self._tools, self._retold, self._has_given_up = [], len(self._steps), True
         else:
             return False
