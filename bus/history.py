@@ -7,11 +7,11 @@ from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from bus.redis.link import Link
+from bus.redis.scripts import PAIR_WEIGHT
 from bus.rows import Rows
 from schemas.records import CallRow, ConversationRecord, NewRow
 from schemas.retelling import retell_briefly
 
-PAIR_WEIGHT = 256  # besides its text, so that every pair has an offset of its own
 SMALLEST_PAIR = 24  # bytes; so that a window of tiny pairs is also a short one
 FIRST_PAGE = 64  # of the index
 REMEMBERED_WEIGHT = 8 * 2**20

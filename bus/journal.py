@@ -30,6 +30,11 @@ class Journal:
         return "".join(step.text for step in self.steps)
 
     @property
+    def size(self) -> int:
+        """The bytes of what its steps give the turn's row."""
+        return sum(len(step.text.encode()) + len(to_json(step.calls)) for step in self.steps)
+
+    @property
     def open_calls(self) -> list[AskedCall]:
         return [call for step in self.steps[-1:] for call in step.calls if call.call_id not in self.results]
 

@@ -24,6 +24,7 @@ class AnswerCall(Call[Answered]):
     turn: str
     call_id: str
     action: Literal["approve", "deny", "claim", "result"]
+    answer: str | None = None  # what a repeat is known by
     holder: str | None = None
     status: str | None = None
     result: str | None = None
@@ -42,7 +43,7 @@ class ToolCalls:
         return [each for each in found if each]
 
     async def answer(self, turn_id: str, call_id: str, action: Literal["approve", "deny"]) -> Answered:
-        return await self._link.run(AnswerCall(turn_id, call_id, action))
+        return await self._link.run(AnswerCall(turn_id, call_id, action, answer=action))
 
     async def claim(self, turn_id: str, call_id: str, key: str) -> Answered:
         return await self._link.run(AnswerCall(turn_id, call_id, "claim", holder=digest(key)))
@@ -50,7 +51,8 @@ class ToolCalls:
     async def give_result(self, turn_id: str, call_id: str, given: HostResult) -> Answered:
         result = cut_result(given.content, self._link.settings.limits.tool_result_bytes)
         status, start = "error" if given.is_error else "ok", result[:RESULT_START_CHARACTERS]
-        return await self._link.run(AnswerCall(turn_id, call_id, "result", None, status, result, start))
+        answer = digest(f"{turn_id} {status} {result}")
+        return await self._link.run(AnswerCall(turn_id, call_id, "result", answer, None, status, result, start))
 
     async def _approval(self, turn_id: str, call_id: str) -> tuple[TurnRecord, Approval] | None:
         turn = parse_record(TurnRecord, await self._link.send("GET", self._keys.turn + turn_id))

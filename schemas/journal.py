@@ -75,8 +75,9 @@ class CallRecord(BaseModel):
     server: str  # for the metrics
     write: bool = False
     host: bool = False
-    expires_at: str | None = None  # of its approval
-    answer: str | None = None  # to its approval
+    due: int | None = None  # when the wait for a person or the app ends
+    expires_at: str | None = None  # the same, as its approval shows it
+    answer: str | None = None  # to its approval; or a digest of the app's result
     holder: str | None = None  # the lease that began it, or a digest of the key that claimed it
     status: CallStatus | None = None
     start: str | None = None  # of its result

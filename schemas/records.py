@@ -174,6 +174,7 @@ class TurnRecord(BaseModel):
     journal: bool = False  # it has one
     acted: bool = False  # a write has begun, so every ending but a delete stores its pair
     entered: bool = False  # a brain that is not repeatable has it, so it can never be run again
+    overtaken: bool = False  # its speaker answered an approval with a new turn, so it asks no more
     parked: bool = False  # it is running, but holds no lease: its calls wait for a person or an app
 
     # Once it has ended. Most of the above is then dropped.

@@ -24,10 +24,8 @@ local function claim(turn, record, holder)
 end
 
 local function take_result(turn, record, call)
-  if record.state == "ended" then
-    local is_a_repeat = record.status == call.status and journal_field(turn, "result:" .. record.id) == call.result
-    return is_a_repeat and "taken" or "ended"
-  end
+  if record.state == "ended" then return record.answer == call.answer and "taken" or "ended" end
+  record.answer = call.answer
   note_acted(turn) -- also if it was never claimed
   end_call(turn, record, call.status, call.result, call.start)
   return "taken"
@@ -43,7 +41,7 @@ end
 local function after_the_end(turn, call)
   local answer_given = (turn.answers or {})[call.call_id]
   if not answer_given then return "missing" end
-  return answer_given == call.action and "taken" or "ended"
+  return answer_given == call.answer and "taken" or "ended"
 end
 
 even_when_full()
@@ -54,6 +52,7 @@ return each(function(call)
   if turn.last_event then return after_the_end(turn, call) end
   local record = load_call(turn, call.call_id)
   if not record then return "missing" end
+  if is_waiting(record) and record.due <= now() then time_out_call(turn, record) end -- the sweep may be late
   local outcome = answer(turn, record, call)
   wake_if_due(turn)
   return outcome

@@ -4,7 +4,7 @@
 return each_leased(function(turn, call)
   if turn.cancel then return "cancelled" end
   redis.call("HSET", key.journal .. turn.id, "pair", call.pair)
-  turn.journal, turn.entered = true, true
+  turn.journal, turn.entered, turn.fallback = true, true, nil
   note_acted(turn)
   return "held"
 end)

@@ -56,6 +56,19 @@ local function reclaim(turn)
   make_ready(turn, not is_suspect(turn))
 end
 
+-- A parked turn has no lease, so this is also where its damage comes to light.
+local function end_wait(id, call_id)
+  score_later(key.approvals, id .. " " .. call_id, false) -- also that of a turn which is gone
+  local known = load_turn(id)
+  if known and known.last_event then return end
+  if not known and redis.call("EXISTS", key.journal .. id) == 0 then return end
+  with_turn(id, function(turn)
+    local record = load_call(turn, call_id) or error("a waiting call is not in its journal")
+    if is_waiting(record) then time_out_call(turn, record) end
+    wake_if_due(turn)
+  end)
+end
+
 local function expire_private(id)
   local conversation = load_conversation(id)
   if not (conversation and conversation.private) then return end
@@ -85,8 +98,7 @@ local function fire(timer, grace, reclaimed, written_off)
     with_turn(id, reclaim)
     reclaimed[#reclaimed + 1] = id
   elseif kind == "call" then
-    score_later(key.approvals, id .. " " .. other, false) -- also that of a turn which is gone
-    if load_turn(id) then with_turn(id, function(turn) time_out_call(turn, other) end) end
+    end_wait(id, other)
   elseif kind == "brain" then
     review_brain(id, grace)
   elseif kind == "private" then

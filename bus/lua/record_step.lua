@@ -2,14 +2,14 @@
 -- include conversations calls
 
 local function wait_for(turn, record, millis)
-  set_timer("call", turn.id .. " " .. record.id, now() + millis)
-  return now() + millis
+  record.due = now() + millis
+  set_timer("call", turn.id .. " " .. record.id, record.due)
 end
 
 local function ask_a_person(turn, record)
-  local due = wait_for(turn, record, settings.approval_millis)
-  score_later(key.approvals, turn.id .. " " .. record.id, due)
-  record.expires_at = iso(due)
+  wait_for(turn, record, settings.approval_millis)
+  score_later(key.approvals, turn.id .. " " .. record.id, record.due)
+  record.expires_at = iso(record.due)
   emit(turn, "approval", describe_call(turn, record, ',"expires_at":"' .. record.expires_at .. '"'))
   local conversation = load_conversation(turn.conversation)
   conversation.asking = turn.viewer
@@ -21,6 +21,7 @@ local function add_call(turn, new)
   redis.call("HSET", key.journal .. turn.id, "asked:" .. record.id, new.asked)
   emit(turn, "tool_call", describe_call(turn, record, record.host and ',"host":true' or ""))
   if record.state == "ended" then return end_call(turn, record, "error", new.error, record.start) end
+  if record.state == "asking" and turn.overtaken then return deny(turn, record, OVERTAKEN) end
   if record.state == "asking" then ask_a_person(turn, record) end
   if record.state == "offered" then wait_for(turn, record, settings.host_call_millis) end
   save_call(turn, record)

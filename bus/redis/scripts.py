@@ -21,6 +21,7 @@ T = TypeVar("T")
 BATCH_BYTES = 2 * 2**20  # a batch of any kind ends with the item that takes it past this
 PROMPT_REPORTS = 20
 SUSPECT_CRASHES = 2
+PAIR_WEIGHT = 256  # besides its text, so that every pair has an offset of its own
 
 # Rung on the work bell, and no brain's names.
 CANCELS = "!"  # some running turn was cancelled
@@ -30,6 +31,7 @@ _CONSTANTS = {
     "batch_bytes": BATCH_BYTES,
     "prompt_reports": PROMPT_REPORTS,
     "suspect_crashes": SUSPECT_CRASHES,
+    "pair_weight": PAIR_WEIGHT,
     "cancels": CANCELS,
     "deletes": DELETES,
 }

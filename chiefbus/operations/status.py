@@ -214,7 +214,9 @@ class _Scene:
 
     def _behind(self, head: TurnRecord) -> Stuck:
         turn_id = head.id if head.conversation in self.seen else None
-        if head.state == "running":
+        if head.parked:
+            what = "waits for an approval (`chiefbus approvals list`) or for its app"
+        elif head.state == "running":
             what = f"has run on {head.brain} for {max(self.reading.now - (head.started_at or 0), 0) // 1000} s"
         else:
             what = f"waits for {head.brain}"

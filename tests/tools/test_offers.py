@@ -47,7 +47,6 @@ def offered_and_run(house):
         ({"headers": {"X-Viewer": "gran"}}, {"host", "memory", "shell"}),
         ({"soul_id": "owl"}, ALL),
     ],
-    ids=str,
 )
 async def test_a_turn_runs_only_what_it_is_offered(house, turn, offered):
     assert (await house.ask(host_tools=[WEATHER], **turn))["state"] == "done"
@@ -73,7 +72,6 @@ async def test_a_brain_whose_table_says_so_is_offered_nothing(house):
         ({"private": True}, set()),
         ({"tools_enabled": False}, set()),
     ],
-    ids=str,
 )
 async def test_a_job_gets_what_its_envelope_grants(house, body, offered):
     turn = await house.xadd({"message": "go", "automated": True} | body, tools=["shop", "shell"])

@@ -214,7 +214,6 @@ async def test_a_turn_that_has_acted_is_stored_when_its_record_is_lost(calling):
 async def test_a_brain_that_is_not_repeatable_is_neither_tried_again_nor_replaced(start):
     async def agent(prompt):
         yield Text("Order placed")
-        await asyncio.sleep(0.05)
         raise RetryError("Cut off")
 
     brains = {"echo": ScriptedBrain(agent), "ollama": ScriptedBrain()}

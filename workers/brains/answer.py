@@ -83,13 +83,16 @@ class Answer:
         await self._reply.seal()
         return await persistently(lambda: self._served.bus.journals.park(self.turn))
 
+    async def _stop_speaking(self) -> None:
+        await (self._reply.send_the_rest() if self._thinking.has_journal else self._reply.seal())
+
     async def _release(self) -> Outcome:
-        await self._reply.seal()
+        await self._stop_speaking()
         # If the lease is lost this writes nothing, like every other write.
         return await persistently(lambda: self._lanes.release(self.turn))
 
     async def _fail(self, error: BrainError) -> Outcome:
-        await self._reply.seal()
+        await self._stop_speaking()
         turn, lanes, detail = self.turn, self._lanes, str(error)
         consequence = consequence_of(error)
         code, fallback = consequence.code, consequence.may_fall_back

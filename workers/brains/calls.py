@@ -45,9 +45,9 @@ def judge_calls(
         offer, arguments = by_name.get(str(written.name)), parse_arguments(written.arguments)
         call = AskedCall(
             call_id=f"{len(journal.steps) + 1}-{position}",
-            name=_plain(written.name),
+            name=first_line(_storable(written.name), 200),
             arguments=arguments or {},
-            provider_id=written.id and _plain(written.id),
+            provider_id=None if written.id is None else _storable(written.id),
         )
         if len(journal.calls) + position > most_calls:
             error: str | None = TOO_MANY
@@ -71,10 +71,11 @@ def judge_calls(
 def _first_state(call: AskedCall, offer: Offer, journal: Journal, brain: str) -> CallState:
     if offer.group == HOST:
         return CallState.OFFERED
-    return CallState.ASKING if offer.asks or (offer.is_write and _may_repeat(call, journal, brain)) else CallState.READY
+    asks = offer.asks or (offer.is_write and _may_be_a_repeat(call, journal, brain))
+    return CallState.ASKING if asks else CallState.READY
 
 
-def _may_repeat(call: AskedCall, journal: Journal, brain: str) -> bool:
+def _may_be_a_repeat(call: AskedCall, journal: Journal, brain: str) -> bool:
     """Whether the same write may already have happened, without this brain having seen it end."""
     return any(
         (earlier.name, earlier.arguments) == (call.name, call.arguments)
@@ -84,8 +85,8 @@ def _may_repeat(call: AskedCall, journal: Journal, brain: str) -> bool:
     )
 
 
-def _plain(text: object) -> str:
-    return first_line(str(text).encode(errors="replace").decode(), 200)
+def _storable(text: object) -> str:
+    return str(text).encode(errors="replace").decode()
 
 
 async def run_calls(turn: AdmittedTurn, journal: Journal, groups: Collection[str], served: ServedBrain) -> int:

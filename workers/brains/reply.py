@@ -40,7 +40,7 @@ class Draft:
         self._add("reasoning", text)
 
     def ask(self, call: ToolCall) -> None:
-        self.size += len(repr(call.arguments))
+        self.size += len(repr(call.arguments).encode(errors="replace")) + len(str(call.id))
         self.calls.append(call)
 
     def end(self) -> None:
@@ -66,6 +66,7 @@ class Reply:
     def __init__(self, turn: AdmittedTurn, lanes: Lanes, on_lease: Callable[[Lease], None]) -> None:
         self.draft: Draft | None = None
         self.kept = ""  # the text of the finished steps
+        self.kept_size = 0  # its bytes, with those of their calls
         self.position = turn.position  # how many events the turn has
         self._turn = turn
         self._lanes = lanes
@@ -103,6 +104,11 @@ class Reply:
             await self._sender
         del self._on_lease  # it leads back to this reply, and a cycle would keep the whole turn for the collector
         return self._take()
+
+    async def send_the_rest(self) -> None:
+        """Seals a reply that will have no commit, but may be stored from its events."""
+        if (events := await self.seal()).encoded:
+            await persistently(lambda: self._lanes.append(self._turn, self.position, events))
 
     def _add(self, name: Piece, text: str) -> None:
         if not (self._is_due or self._sender):

@@ -123,7 +123,7 @@ class StepTaker:
 
 
 async def _call(turn: AdmittedTurn, brain: Brain, prompt: Prompt, reply: Reply, most_bytes: int) -> Finish:
-    config, draft, most_bytes = brain.config, reply.new_draft(), most_bytes - len(reply.kept.encode())
+    config, draft, most_bytes = brain.config, reply.new_draft(), most_bytes - reply.kept_size
     try:
         finish = await contained(_stream(brain, prompt, draft, most_bytes), config, config.timeout_seconds, turn.id)
     except CallTimeoutError as error:

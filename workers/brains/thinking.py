@@ -1,5 +1,6 @@
 """A turn's loop: take a step, put it in the journal, run its calls, and take the next, until a step asks for none."""
 
+import asyncio
 import contextlib
 from dataclasses import replace
 from functools import cached_property
@@ -11,7 +12,7 @@ from bus.errors import persistently
 from bus.history import Window
 from bus.journal import Journal
 from bus.lanes import AdmittedTurn, Exchange, Lease
-from schemas.brains import CallResult, Finish, Step
+from schemas.brains import CallResult, Finish, Prompt, Step
 from schemas.journal import FrozenPrompt, Shape, StepRecord, cut_result
 from schemas.offers import Asker, offered_groups
 from schemas.permissions import Permissions
@@ -73,7 +74,7 @@ class Thinking:
 
     async def _resume(self) -> None:
         self._journal, self._reply.position = await persistently(lambda: self._served.bus.journals.read(self._turn))
-        self._reply.kept = self._journal.text
+        self._reply.kept, self._reply.kept_size = self._journal.text, self._journal.size
 
     async def _settle_calls(self) -> bool:
         """Whether all have ended. The others wait for a person or an app."""
@@ -84,7 +85,7 @@ class Thinking:
     async def _freeze(self) -> FrozenPrompt:
         turn, served, frozen = self._turn, self._served, self._journal.prompt
         if frozen and frozen.brain == turn.brain:
-            return replace(frozen)
+            return replace(frozen)  # a copy, so that a change of its shape is seen and stored
         budget = served.context_limit(turn.asked_model).allowance(turn.conversation.id)
         if frozen:  # a fallback carries on, and a built-in one cannot read another's steps
             retold = len(self._journal.steps) if isinstance(served.brain, WireBrain) else 0
@@ -104,14 +105,8 @@ class Thinking:
         return await build_prompt(turn, self.window, served, frozen)
 
     async def _take_step(self, whole: WholePrompt, frozen: FrozenPrompt) -> Finish:
-        served, shape, budget = self._served, frozen.shape, frozen.budget
-        if frozen.offers or self._journal.steps:
-            takes_tools, steps = served.takes_tools(self._model), self._steps_for(frozen)
-            may_call = takes_tools and len(self._journal.calls) < self._settings.limits.tool_calls
-            whole.prompt = replace(whole.prompt, tools=[offer.tool for offer in frozen.offers if may_call], steps=steps)
-            if not takes_tools or (not may_call and isinstance(served.brain, WireBrain)):
-                shape = shape._replace(retold=len(steps))
-            budget -= budget // 4 if whole.prompt.tools else 0  # for results, since the history cannot give way later
+        served = self._served
+        whole.prompt, budget, shape = self._with_tools(whole.prompt, frozen)
         taker = StepTaker(self._turn, served, whole, budget, shape)
         self._fitted = taker.fitted
         if not served.table.repeatable:
@@ -124,6 +119,20 @@ class Thinking:
         if taker.attempt != whole.prompt.attempt:
             whole.prompt = replace(whole.prompt, attempt=taker.attempt)
         return finish
+
+    def _with_tools(self, prompt: Prompt, frozen: FrozenPrompt) -> tuple[Prompt, int, Shape]:
+        """The next step's prompt, with the budget and the shape to fit it to."""
+        served, budget, shape = self._served, frozen.budget, frozen.shape
+        if not (frozen.offers or self._journal.steps):
+            return prompt, budget, shape
+        takes_tools, steps = served.takes_tools(self._model), self._steps_for(frozen)
+        may_call = takes_tools and len(self._journal.calls) < self._settings.limits.tool_calls
+        tools = [offer.tool for offer in frozen.offers if may_call]
+        if not takes_tools or (not may_call and isinstance(served.brain, WireBrain)):
+            shape = shape._replace(retold=len(steps))
+        if tools:
+            budget -= budget // 4  # for results, since the history cannot give way later
+        return replace(prompt, tools=tools, steps=steps), budget, shape
 
     def _steps_for(self, frozen: FrozenPrompt) -> list[Step]:
         journal, steps = self._journal, []
@@ -149,9 +158,10 @@ class Thinking:
         turn, journal, reply, limits = self._turn, self._journal, self._reply, self._settings.limits
         assert reply.draft and self._fitted
         draft = reply.draft
-        judged = judge_calls(
-            draft.calls[: limits.tool_calls + 1], frozen.offers, journal, turn.brain, limits.tool_calls
-        )
+        offers = frozen.offers if self._fitted.prompt.tools else []  # a fallback may take none
+        calls = draft.calls[: limits.tool_calls + 1]
+        # In a thread, since a schema may be slow to check.
+        judged = await asyncio.to_thread(judge_calls, calls, offers, journal, turn.brain, limits.tool_calls)
         left = (frozen.budget - self._fitted.size - draft.size) * 3 // 4  # the rest is for later steps
         step = StepRecord(
             brain=turn.brain,
@@ -166,6 +176,7 @@ class Thinking:
         events, is_new = await reply.keep_draft(), journal.prompt != frozen
         self.has_journal, journal.prompt = True, replace(frozen)
         journal.steps.append(step)
+        reply.kept_size = journal.size
         journal.calls |= {each.record.id: each.record for each in judged}
         journal.results |= {each.record.id: each.error for each in judged if each.error}
         exchange, journals = self.exchange(None), self._served.bus.journals

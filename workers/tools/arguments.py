@@ -24,13 +24,10 @@ def parse_arguments(written: object) -> dict[str, Any] | None:
 
 def complaint_about(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> str | None:
     """For the model alone, since it may quote the arguments."""
-    from jsonschema import Draft202012Validator, exceptions, validators
-    from referencing import Registry
+    from workers.tools.schema_check import first_fault
 
     try:
-        # With a registry of its own, a $ref is never fetched.
-        validator = validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-        error = exceptions.best_match(validator.iter_errors(arguments))
+        error = first_fault(arguments, schema)
     except Exception:  # a schema is a stranger's, and may break the library in any way
         return "Not run: the tool's own schema cannot be used."
     return f"Not run: {error.json_path}: {error.message}"[:COMPLAINT_CHARACTERS] if error else None

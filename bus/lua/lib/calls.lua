@@ -49,18 +49,17 @@ local function note_acted(turn)
   save_turn(turn)
 end
 
--- A parked turn goes on as soon as a worker has something to do for it.
-local function wake_if_due(turn)
-  if not turn.parked then return end
+local function needs_a_worker(turn)
   local waits = false
   for _, record in ipairs(calls_of(turn)) do
-    if record.state == "ready" then
-      waits = false
-      break
-    end
+    if record.state == "ready" then return true end
     waits = waits or is_waiting(record)
   end
-  if waits then return end
+  return not waits
+end
+
+local function wake_if_due(turn)
+  if not (turn.parked and needs_a_worker(turn)) then return end
   turn.state, turn.parked, turn.waiting_since = "admitted", nil, now()
   start_waiting(turn)
   save_turn(turn)
@@ -72,18 +71,22 @@ local function deny(turn, record, why)
   end_call(turn, record, "denied", why)
 end
 
--- So that "never mind" does not wait behind the question.
+local OVERTAKEN = "Not run: the person sent a new message instead of approving."
+
+-- So that "never mind" does not wait behind the question, nor behind the model's next one.
 local function deny_for_new_turn(turn)
   if not turn.journal then return end
   for _, record in ipairs(calls_of(turn)) do
-    if record.state == "asking" then deny(turn, record, "Not run: the person sent a new message instead of approving.") end
+    if record.state == "asking" then
+      deny(turn, record, OVERTAKEN)
+      turn.overtaken = true
+    end
   end
+  save_turn(turn)
   wake_if_due(turn)
 end
 
-local function time_out_call(turn, id)
-  local record = load_call(turn, id)
-  if not (record and is_waiting(record)) then return end
+local function time_out_call(turn, record)
   if record.state == "asking" then
     deny(turn, record, "Not run: nobody approved it in time (limits.approval_seconds).")
   elseif record.state == "offered" then
@@ -91,7 +94,6 @@ local function time_out_call(turn, id)
   else
     end_call(turn, record, "unknown", "The app took it and gave no result in time. It may or may not have happened.")
   end
-  wake_if_due(turn)
 end
 
 -- For a turn that is ending. Returns its calls as the JSON that its row keeps, if it has any.

@@ -28,7 +28,8 @@ local function store_pair(turn, pair)
   if turn.journal then
     local calls, how_many = close_calls(turn)
     if calls then pair.reply = string.sub(pair.reply, 1, -2) .. ',"calls":' .. calls .. "}" end
-    pair.weight = pair.weight + how_many * RETOLD_CALL_BYTES
+    -- Long arguments are not retold, but they are read, and weight is what bounds a read.
+    pair.weight = pair.weight + math.max(how_many * RETOLD_CALL_BYTES, math.floor(#(calls or "") / 16))
   end
 
   -- Rows count only once the record that numbers them is saved, so a fault before that stores none.

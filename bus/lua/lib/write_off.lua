@@ -31,10 +31,37 @@ local function rebuilt_turn(id, known, accepted, conversation_id, conversation)
     brain = text(known.brain) or accepted.brain or text(envelope.brain) or "", queued_at = now(),
     previous = text(known.previous) or conversation.last_answered, report = text(known.report),
     request = text(known.request), fingerprint = text(known.fingerprint),
-    journal = journal.pair and true, acted = journal.acted and true,
+    journal = journal.pair and true, acted = (journal.acted or known.acted) and true,
     origin = text(known.origin), digest = text(known.digest),
     private = known.private or conversation.private or not (conversation.id or known.state), -- in doubt, keep no words
   }
+end
+
+-- For a turn that has acted and lost its journal: the least that a resend can find, so that it repeats nothing.
+local function rebuild_journal(turn)
+  local body = salvage(function() return load_envelope(turn.id).body end)
+  local function row(fields)
+    fields.turn_id, fields.source, fields.external_request_id = turn.id, text(body.source), text(body.external_request_id)
+    return cjson.encode(fields)
+  end
+  local message, automated = text(body.message) or "", body.automated == true or nil
+  local pair = {
+    user = row({ role = "user", text = message, person = not automated and turn.viewer or nil, automated = automated }),
+    reply = row({ role = "assistant", brain = turn.brain }),
+    doorway = row({ role = "doorway", text = "" }),
+    weight = #message + constants.pair_weight,
+  }
+  redis.call("DEL", key.journal .. turn.id)
+  redis.call("HSET", key.journal .. turn.id, "pair", cjson.encode(pair))
+  turn.journal = true
+end
+
+local function fail_damaged(turn)
+  local function fail() finish(turn, "failed", DAMAGED) end
+  if turn.journal and attempt(fail, turn.id) then return end
+  if turn.acted and attempt(function() rebuild_journal(turn) end, turn.id) and attempt(fail, turn.id) then return end
+  turn.journal = nil -- it has none, or no rows can be stored
+  fail()
 end
 
 -- Returns whether a turn failed.
@@ -57,10 +84,7 @@ local function write_off(id, lane_id)
   local conversation = salvage(load_conversation, conversation_id)
   local turn = rebuilt_turn(id, known, accepted, conversation_id, conversation)
   if conversation.last_answered ~= id then
-    if not (turn.journal and attempt(function() finish(turn, "failed", DAMAGED) end, id)) then
-      turn.journal = nil -- it has none, or that is what is damaged
-      finish(turn, "failed", DAMAGED)
-    end
+    fail_damaged(turn)
     return true
   end
   -- The fault came after its rows were stored, and a retry would double them.
