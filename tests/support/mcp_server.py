@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 NAMES = ["look", "order", "die", "stall", "freeze", "big", "env", "raw", "refuse", "files.read"]
@@ -36,6 +36,8 @@ def call(name, arguments):
         os._exit(3)
     if name == "freeze":
         time.sleep(600)
+    for _ in range(arguments.get("chatter", 0)):
+        print("Still working")
     if name == "stall":
         return None
     if name == "refuse":
@@ -65,21 +67,26 @@ def answer(request, note=note):
 
 @contextmanager
 def over_http():
-    """A call's argument `http` is the status to answer it with, or "drop". Only the token `right-token` is let in."""
+    """A call's argument `http` is the status to answer it with, or "drop", and `json` asks for a plain body.
+
+    Only the token `right-token` is let in.
+    """
     from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             reply = answer(request, server.heard.append)
-            status = (request.get("params") or {}).get("arguments", {}).get("http", 200 if reply else 202)
+            arguments = (request.get("params") or {}).get("arguments", {})
+            status, is_plain = arguments.get("http", 200 if reply else 202), arguments.get("json")
             if status == "drop":
                 return
             self.send_response(status if self.headers["Authorization"] == "Bearer right-token" else 401)
-            self.send_header("Content-Type", "text/event-stream")
+            self.send_header("Content-Type", "application/json" if is_plain else "text/event-stream")
             self.end_headers()
             if reply:
-                self.wfile.write(f"data: {json.dumps(reply)}\n\n".encode())
+                with suppress(ConnectionError):
+                    self.wfile.write(f"{'' if is_plain else 'data: '}{json.dumps(reply)}\n\n".encode())
 
         def log_message(self, *_):
             pass

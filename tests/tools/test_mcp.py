@@ -17,6 +17,7 @@ from tests.support.mcp_server import NAMES, over_http, table
 from tests.support.tools import CallingBrain
 from workers.tools.mcp import source
 from workers.tools.mcp.names import model_name
+from workers.tools.mcp.variables import masked
 
 KEYED = {"Authorization": "Bearer ${HOUSE_TOKEN}"}
 
@@ -126,6 +127,43 @@ async def test_a_death_costs_one_call_and_the_restart_lists_the_tools_again(serv
     assert "exited with status 3" in str(logs)
 
 
+async def test_an_answer_past_the_limit_costs_its_call_and_a_restart(serve, heard, monkeypatch, logs):
+    monkeypatch.setattr("workers.tools.mcp.transports.MESSAGE_BYTES", 2**20)
+    it = serve(table())
+
+    assert (await it.call("it__big", {})).status == "unknown"
+    assert await it.call("it__order", {}) == ("ok", "did order")
+    assert heard() == ["big", "order"]
+    assert "more than 1 MiB" in str(logs)
+
+
+@pytest.mark.parametrize("is_plain", [True, False])
+async def test_over_http_an_answer_past_the_limit_costs_its_call(serve, monkeypatch, is_plain):
+    monkeypatch.setattr("workers.tools.mcp.transports.MESSAGE_BYTES", 2**20)
+    with over_http() as server:
+        it = serve({"url": server.url, "headers": KEYED})
+
+        assert (await it.call("it__big", {"json": is_plain})).status == "unknown"
+        assert await it.call("it__order", {"json": is_plain}) == ("ok", "did order")
+        assert server.heard == ["big", "order"]
+
+
+async def test_lines_that_are_no_messages_never_reach_the_worker(serve, monkeypatch):
+    from mcp.client import stdio
+
+    parsed, parse = [], stdio._parse_line
+    monkeypatch.setattr(stdio, "_parse_line", lambda line: parsed.append(line) or parse(line))
+
+    assert await serve(table()).call("it__order", {"chatter": 1000}) == ("ok", "did order")
+    assert "did order" in parsed[-1]
+    assert "Still working" not in parsed
+
+
+def test_a_key_that_was_pasted_with_a_space_is_masked_as_it_was_sent(monkeypatch):
+    monkeypatch.setenv("HOUSE_TOKEN", "right-token ")
+    assert masked("No such key: right-token.", KEYED) == "No such key: [key]."
+
+
 async def test_a_slow_or_cancelled_call_is_cancelled_at_the_server_which_carries_on(serve, heard, logs):
     it = serve(table(timeout_seconds=0.5))
     status, result = await it.call("it__stall", {})
@@ -144,6 +182,7 @@ async def test_a_slow_or_cancelled_call_is_cancelled_at_the_server_which_carries
 @pytest.mark.slow
 async def test_a_frozen_server_is_replaced_before_it_gets_another_call(serve, heard, monkeypatch):
     monkeypatch.setattr(source, "CHECK_SECONDS", 0.2)
+    monkeypatch.setattr(source, "WAIT_SECONDS", 1)  # less than it takes to end a frozen server
     it = serve(table(timeout_seconds=1))
 
     assert (await it.call("it__freeze", {})).status == "unknown"

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from importlib import import_module
 from pathlib import Path
@@ -22,7 +21,7 @@ from workers.tools.source import ToolSource, must_ask
 if TYPE_CHECKING:
     from workers.tools.mcp.connection import Connection
 
-WAIT_SECONDS = 10  # turns share this much patience for each start
+WAIT_SECONDS = 10  # turns share this much patience for the first start
 START_SECONDS = 30  # or its timeout_seconds, if that is longer
 CHECK_EVERY_SECONDS = 30
 CHECK_SECONDS = 5
@@ -43,6 +42,7 @@ class McpSource(ToolSource):
         self._calls: set[asyncio.Future[None]] = set()
         self._pause = FIRST_PAUSE_SECONDS
         self._settled = asyncio.Event()  # clear while a start is worth waiting for
+        self._start_seconds = max(START_SECONDS, table.timeout_seconds)
         self._patience_ends: float | None = None
 
     def card(self) -> SourceCard:
@@ -50,13 +50,15 @@ class McpSource(ToolSource):
 
     async def offers(self) -> Sequence[Offer]:
         if self._card.state == "starting":
-            await self._wait_for_start()
+            self._patience_ends = self._patience_ends or monotonic() + WAIT_SECONDS
+            await _first_of(self._settled, seconds=self._patience_ends - monotonic())
         return self._offers
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> Ending:
         if self._connection and (self._connection.ended.is_set() or self._connection.in_doubt.is_set()):
             self._withdraw()
-        await self._wait_for_start()
+        if not self._settled.is_set():
+            await _first_of(self._settled, seconds=self._start_seconds)
         if not (connection := self._connection):
             return Ending("error", f"Not run: the server {self._name} is not running.")
         if name not in self._own_names:
@@ -70,12 +72,6 @@ class McpSource(ToolSource):
         if status == "ok":
             self._pause = FIRST_PAUSE_SECONDS
         return Ending(status, result if status == "ok" else masked(result, self._table.env | self._table.headers))
-
-    async def _wait_for_start(self) -> None:
-        if not self._settled.is_set():
-            self._patience_ends = self._patience_ends or monotonic() + WAIT_SECONDS
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._settled.wait(), self._patience_ends - monotonic())
 
     async def run(self) -> None:
         sdk = await asyncio.to_thread(import_module, "workers.tools.mcp.connection")  # it takes a second
@@ -97,7 +93,7 @@ class McpSource(ToolSource):
         """From its start until it ends or stops answering."""
         was_ready = False
         try:
-            async with asyncio.timeout(max(START_SECONDS, self._table.timeout_seconds)) as starting, connection.open():
+            async with asyncio.timeout(self._start_seconds) as starting, connection.open():
                 await self._list(connection)
                 starting.reschedule(None)
                 self._admit(connection)
@@ -147,7 +143,7 @@ class McpSource(ToolSource):
     def _withdraw(self) -> None:
         """New calls wait for it to pass a check or to start again."""
         if self._connection:
-            self._connection, self._patience_ends = None, None
+            self._connection = None
             self._settled.clear()
 
     async def _list(self, connection: "Connection") -> None:

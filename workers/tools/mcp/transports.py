@@ -24,7 +24,7 @@ from workers.tools.mcp.variables import filled
 
 GUARD = Path(__file__).with_name("guard.py")
 CONNECT_SECONDS = 10
-EVENT_BYTES = 64 * MIB
+MESSAGE_BYTES = 64 * MIB
 
 # The HTTP statuses that this task's requests got. The SDK hides them, but sends in its caller's context.
 statuses: ContextVar[list[int]] = ContextVar("statuses")
@@ -58,9 +58,10 @@ class Stdio:
         cwd = self._folder / os.path.expanduser(self._table.cwd or "")  # noqa: PTH111
         if not cwd.is_dir():
             raise SetupError(f"Its folder {cwd} does not exist. Create it, or correct {self._setting}.cwd.")
+        program = str(self._folder / command) if "/" in command else command
         return StdioServerParameters(
             command=sys.executable,
-            args=["-IS", str(GUARD), str(self._folder / command) if "/" in command else command, *self._table.args],
+            args=["-IS", str(GUARD), str(MESSAGE_BYTES), program, *self._table.args],
             env=filled(self._table.env, f"{self._setting}.env"),
             cwd=cwd,
         )
@@ -78,6 +79,21 @@ class Stdio:
         return f"It {what}. Run the command of [{self._setting}] by hand to see why."
 
 
+class _BoundedBody(httpx2.AsyncByteStream):
+    def __init__(self, body: httpx2.AsyncByteStream) -> None:
+        self._body = body
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._body:
+            if (size := size + len(chunk)) > MESSAGE_BYTES:
+                raise httpx2.ReadError("The body is too large.")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._body.aclose()
+
+
 class Http:
     def __init__(self, setting: str, table: McpServer) -> None:
         self._setting, self._table = setting, table
@@ -90,7 +106,7 @@ class Http:
         async with (
             await asyncio.to_thread(self._client, url) as client,
             streamable_http_client(
-                url, http_client=client, max_sse_event_size=EVENT_BYTES, keep_open_on_network_error=True
+                url, http_client=client, max_sse_event_size=MESSAGE_BYTES, keep_open_on_network_error=True
             ) as streams,
         ):
             yield streams
@@ -101,14 +117,14 @@ class Http:
             raise SetupError(f"{self._setting}.headers holds a character that HTTP does not allow. Remove it.")
         try:
             return httpx2.AsyncClient(
-                headers=headers,
+                headers={"Accept-Encoding": "identity"} | headers,  # a body is measured before it is unpacked
                 verify=authorities(),
                 proxy=proxy_for(httpx.URL(url)),
                 trust_env=False,
                 timeout=httpx2.Timeout(CONNECT_SECONDS, read=None, write=None),
                 # A call on a connection that the server has just closed as idle would be left in doubt.
                 limits=httpx2.Limits(max_connections=None, keepalive_expiry=1),
-                event_hooks={"request": [self._bound_goodbye], "response": [self._note]},
+                event_hooks={"request": [self._bound_goodbye], "response": [self._note, self._bound_body]},
             )
         except (ImportError, ValueError):
             raise SetupError("Its proxy cannot be used. Name an http:// one, or add its host to NO_PROXY.") from None
@@ -117,6 +133,12 @@ class Http:
         """A frozen server must not hold up a restart, or the worker's end."""
         if request.method == "DELETE":
             request.extensions["timeout"] = httpx2.Timeout(1).as_dict()
+
+    async def _bound_body(self, response: httpx2.Response) -> None:
+        """The SDK bounds each event of a stream, but reads any other body whole."""
+        if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+            assert isinstance(response.stream, httpx2.AsyncByteStream)
+            response.stream = _BoundedBody(response.stream)
 
     async def _note(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":

@@ -19,7 +19,7 @@ def filled(values: Mapping[str, str], setting: str) -> dict[str, str]:
 
 def masked(text: str, values: Mapping[str, str]) -> str:
     """Without what the environment gave, since a server may quote the key that it refuses."""
-    for secret in sorted(filter(None, map(_read, _names(values))), key=len, reverse=True):
+    for secret in sorted(filter(None, (_read(name).strip() for name in _names(values))), key=len, reverse=True):
         text = text.replace(secret, MASK)
     return text
 
