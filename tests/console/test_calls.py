@@ -69,6 +69,7 @@ async def test_the_overview_takes_one_tap_for_one_call_and_only_from_who_may_app
     page = await visit(house.url, **PHONE)
     calls = page.locator("#approvals .call")
     await expect(calls).to_contain_text(["For Mom"] * 3)
+    await expect(page.get_by_role("heading", level=1)).to_have_text("Waiting for approval")
     await assert_exact(calls.last)
     await expect(button(calls.first, "Approve")).to_be_enabled()
 
@@ -91,5 +92,6 @@ async def test_the_overview_takes_one_tap_for_one_call_and_only_from_who_may_app
 
     await house.quiet()
     await expect(page.get_by_role("heading", name="Approvals")).to_be_hidden()
+    await expect(page.get_by_role("heading", level=1)).to_have_text("All clear")
     assert "shop__pay" not in await all_that_it_holds(page)
     assert house.shop.ran == ["pay apples"]

@@ -16,6 +16,7 @@ import { showWorkers } from "./workers.js";
 
 const page = byId("overview");
 let me, shownAt;
+let hasApprovals = false;
 
 const refresh = keepFresh(async (signal) => {
   if (!me.is_owner) return;
@@ -23,7 +24,7 @@ const refresh = keepFresh(async (signal) => {
   const letters = status.dead_letters ? (await get("/api/dead").catch(withdrawVerdict)).dead_letters : [];
   signal.throwIfAborted();
   holdingStill(() => {
-    showSummary(status);
+    showSummary(status, hasApprovals);
     showQueues(status);
     showWorkers(status);
     showJobs(status.jobs);
@@ -43,6 +44,9 @@ const refreshApprovals = keepFresh(async (signal) => {
   const { approvals } = await get("/api/approvals");
   signal.throwIfAborted();
   holdingStill(() => showApprovals(approvals, me));
+  if (hasApprovals === approvals.length > 0) return;
+  hasApprovals = !hasApprovals;
+  refresh();
 }, 1000);
 
 const showApprovals = approvalsSection(refreshApprovals);
@@ -71,6 +75,7 @@ start((viewer) => {
   // These may name a conversation or a turn. The rest of the page is counts.
   forgetTurns();
   showApprovals([], me);
+  hasApprovals = false;
   showJobs(null);
   showLetters(null);
   byId("confirm").close();

@@ -6,7 +6,7 @@ import { setState } from "./parts.js";
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
-export function showSummary(status) {
+export function showSummary(status, hasApprovals) {
   const queues = [status.inbox, ...status.brains.map((brain) => brain.queue)];
   const waiting = sum(queues.map((queue) => queue.depth));
   setText(byId("waiting"), number(waiting));
@@ -17,8 +17,10 @@ export function showSummary(status) {
   const [stopped, troubled] = [stoppages(status), troubles(status)];
   if (stopped.length) setState(byId("verdict"), "Turns cannot run", "bad");
   else if (troubled.length) setState(byId("verdict"), "Needs a look", "warn");
+  else if (hasApprovals) setState(byId("verdict"), "Waiting for approval", "warn");
   else setState(byId("verdict"), "All clear", "good");
-  setText(byId("reasons"), [...stopped, ...troubled].join(" · ") || "Every queue has a worker, and nothing is stuck");
+  const reasons = [...stopped, ...troubled, ...(hasApprovals ? ["A call needs a yes or no"] : [])];
+  setText(byId("reasons"), reasons.join(" · ") || "Every queue has a worker, and nothing is stuck");
 }
 
 function stoppages({ workers, brains, disk }) {
