@@ -49,3 +49,11 @@ async def test_a_request_that_is_turned_away_over_a_field_goes_again(words):
     async with connected("kimi", repeatable=False) as (provider, brain):
         provider.script(refusal(400, error(words)))
         assert text_of(await ask(brain, **TURN)) == "Hello there."
+
+
+@pytest.mark.parametrize(("repeatable", "messages"), [(True, 1), (False, 0)])
+async def test_a_check_sends_it_no_message(repeatable, messages):
+    async with connected("glm", repeatable=repeatable) as (provider, brain):
+        await brain.check()
+
+    assert len(provider.calls) == messages

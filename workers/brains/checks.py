@@ -107,8 +107,8 @@ class Checks:
             return False
 
     async def _replies(self) -> bool:
-        """A plug-in is never asked: it may be an agent that acts on what it is told."""
-        if not isinstance(brain := self._brain, WireBrain):
+        """Neither a plug-in nor a brain that is not repeatable is asked: it may act on what it is told."""
+        if not (isinstance(brain := self._brain, WireBrain) and brain.repeatable):
             return False
 
         async def speaks() -> bool:

@@ -8,6 +8,7 @@ class WireBrain(Brain):
     """A built-in brain that speaks to a provider."""
 
     dialect: Dialect
+    repeatable = True  # as its table says
 
     async def check_for_free(self) -> bool:
         """As `check`, by a request that costs nothing. False if its answer proves nothing either way."""

@@ -39,7 +39,7 @@ class HttpBrain(WireBrain):
         super().__init__(config)
         self.dialect = dialect
         self.table = f"[brains.{config.name}]"
-        self._repeatable = repeatable
+        self.repeatable = repeatable
         self._amendments: dict[str, frozenset[Amendment]] = {}  # by model
         self._tool_support = ToolSupport(config.name)
         if config.api_key and not (config.api_key.isascii() and config.api_key.isprintable()):
@@ -85,6 +85,9 @@ class HttpBrain(WireBrain):
                     yield event
 
     async def check(self) -> None:
+        if not self.repeatable:  # it may act on whatever it is told
+            await self.check_for_free()
+            return
         model = self._model(None)
         with self._explaining(model):
             try:
@@ -162,13 +165,13 @@ class HttpBrain(WireBrain):
                         yield tool_use.recorded_in(event) if isinstance(event, Finish) else event
                 return
             except Failure as failure:
-                if has_begun or not (self._repeatable or failure.is_turned_away):
+                if has_begun or not (self.repeatable or failure.is_turned_away):
                     raise
                 if further := called_for(failure, body) - amendments:
                     amendments |= further
                 elif failure.cause is Cause.EFFORT and prompt.reasoning_effort:
                     prompt = replace(prompt, reasoning_effort=None)  # no table of efforts can know every model
-                elif (self._repeatable or failure.is_about_tools) and tool_use.gives_way(failure):
+                elif (self.repeatable or failure.is_about_tools) and tool_use.gives_way(failure):
                     continue  # a rejection that names nothing may have come after an agent acted
                 elif failure.cause is Cause.NO_REPLY and await self._is_wrong_address():
                     raise Failure(Cause.ADDRESS) from None
