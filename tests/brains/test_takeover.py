@@ -160,6 +160,7 @@ async def test_on_sigterm_a_worker_finishes_its_turn_and_takes_no_other(deploy, 
 
 
 @pytest.mark.parametrize(("drain_seconds", "signals", "status"), [(0.05, 1, 0), (600, 2, 130)])
+@pytest.mark.slow
 async def test_what_a_stopping_worker_cannot_finish_is_handed_back_at_no_cost(
     deploy, cli, held, drain_seconds, signals, status
 ):

@@ -105,6 +105,7 @@ async def test_other_commands_know_the_flags_of_the_running_up(cli, real_redis):
     assert "parrot (default)" in (await cli.run("status")).stdout
 
 
+@pytest.mark.slow
 async def test_a_data_folder_too_deep_for_a_socket_still_works(cli, real_redis):
     cli.env["CHIEFBUS_DATA_DIR"] = str(cli.folder / ("deep folder " * 10).strip())
     await cli.start("up")
@@ -140,6 +141,7 @@ def test_listening_beyond_loopback_is_explained():
     assert "other machines can reach it" in exposure_warning(Door(host="0.0.0.0"))
 
 
+@pytest.mark.slow
 async def test_wrong_usage_is_2_and_a_wrong_setting_is_1(cli):
     await cli.run("quiet", "maybe", status=2)
     cli.configure("[door]\nprot = 1")

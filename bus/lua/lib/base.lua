@@ -101,7 +101,7 @@ end
 -- A command's error carries no line, and scripts have no `debug`. But `error` tells where each level of the stack is.
 local function with_places(fault)
   local places = {}
-  for level = 3, 6 do
+  for level = 3, 8 do
     places[#places + 1] = string.match(select(2, pcall(error, "", level)), "^(.+): $")
   end
   return (type(fault) == "table" and fault.err or tostring(fault)) .. " (at " .. table.concat(places, " < ") .. ")"
