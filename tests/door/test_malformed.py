@@ -1,4 +1,4 @@
-"""Bodies and envelopes that are not what the contract asks for."""
+"""Bodies and envelopes that are not what the API asks for."""
 
 import json
 
