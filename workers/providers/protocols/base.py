@@ -53,9 +53,10 @@ class HttpBrain(WireBrain):
     def request(self, prompt: Prompt, model: str) -> tuple[str, Json]:
         """The path below the base URL, and the body."""
 
-    @abstractmethod
     async def probe(self, model: str) -> None:
         """The cheapest call that tries the address, the key and the model."""
+        if not await self.is_listed(self.model_list, model):
+            await self.send_short_request(model)
 
     def base_url(self) -> str:
         return self.config.base_url or ""

@@ -148,10 +148,6 @@ class ChatCompletionsBrain(HttpBrain):
             body["thinking"] = body.get("thinking", {}) | {"clear_thinking": False}
         return "/chat/completions", body
 
-    async def probe(self, model: str) -> None:
-        if not await self.is_listed(self.model_list, model):
-            await self.send_short_request(model)
-
     def _step(self, step: Step) -> list[Json]:
         (message,) = output_of(step, _rebuilt)
         ids, calls, results = CallIds(), [], []  # an id that only an earlier step had stays: Kimi reads its own

@@ -140,10 +140,6 @@ class MessagesBrain(HttpBrain):
             ]
         return "/v1/messages", body
 
-    async def probe(self, model: str) -> None:
-        if not await self.is_listed(self.model_list, model):
-            await self.send_short_request(model)
-
 
 def _mark_for_caching(body: Json) -> None:
     """Marks what the next prompt will begin with. The last message is not part of it: its clock line is not stored."""

@@ -153,10 +153,6 @@ class ResponsesBrain(HttpBrain):
                 body["include"] = ["reasoning.encrypted_content"]
         return "/responses", body
 
-    async def probe(self, model: str) -> None:
-        if not await self.is_listed(self.model_list, model):
-            await self.send_short_request(model)
-
 
 def _steps(steps: Sequence[Step]) -> Iterator[Json]:
     ids = CallIds()
