@@ -82,7 +82,7 @@ class Person(Table):
     souls: list[SoulId] | None = Field(None, min_length=1)
     personas: bool = True
     private: bool = True
-    tools: list[ToolGroup] | None = None  # all for the owner, and the built-in groups for the others
+    tools: list[ToolGroup] | None = None  # all for the owner, and no server or shell for the others
     approves: bool | None = None  # the owner alone
 
 

@@ -60,10 +60,10 @@ async def test_binding_at_once_gives_one_conversation_and_one_call_of_the_hook_p
 
 
 async def test_the_hook_may_use_the_thread(house, connect, photo):
-    async def send_short_request(key, conversation):
+    async def greet(key, conversation):
         await thread.ask("hello")
 
-    thread = connect(house, on_bound=send_short_request).thread("kitchen", first_attachments=[photo])
+    thread = connect(house, on_bound=greet).thread("kitchen", first_attachments=[photo])
     await thread.ask("leeks?")
     assert [row.text for row in await thread.history() if row.role == "user"] == ["hello", "leeks?"]
 

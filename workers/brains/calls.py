@@ -26,9 +26,6 @@ INTERRUPTED = Ending(
 class LeaseEndedError(Exception):
     """The turn was cancelled or taken over, and nothing was written."""
 
-    def __init__(self, lease: Lease) -> None:
-        self.lease = lease
-
 
 class Judged(NamedTuple):
     call: AskedCall
@@ -113,8 +110,8 @@ async def _run_call(
         ending = INTERRUPTED
     elif not source:
         ending = NOT_HERE
-    elif (lease := await persistently(lambda: journals.begin_call(turn, call.call_id))) is not Lease.HELD:
-        raise LeaseEndedError(lease)
+    elif await persistently(lambda: journals.begin_call(turn, call.call_id)) is not Lease.HELD:
+        raise LeaseEndedError
     else:
         status, result = await source.call(call.name, call.arguments)
         status = "error" if status == "unknown" and not record.write else status  # a read leaves nothing in doubt
@@ -122,6 +119,6 @@ async def _run_call(
 
     position = await persistently(lambda: journals.end_call(turn, call.call_id, ending))
     if isinstance(position, Lease):
-        raise LeaseEndedError(position)
+        raise LeaseEndedError
     record.state, record.status, journal.results[call.call_id] = CallState.ENDED, *ending
     return position

@@ -66,7 +66,6 @@ class Reply:
     def __init__(self, turn: AdmittedTurn, lanes: Lanes, on_lease: Callable[[Lease], None]) -> None:
         self.draft: Draft | None = None
         self.kept = ""  # the text of the finished steps
-        self.kept_size = 0  # its bytes, with those of their calls
         self.position = turn.position  # how many events the turn has
         self._turn = turn
         self._lanes = lanes

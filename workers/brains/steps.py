@@ -53,12 +53,12 @@ class StepTaker:
         self._failures = 0
         self._rejection: tuple[int, BrainError] | None = None  # the last prompt that was then shortened
 
-    async def take(self, reply: Reply) -> Finish:
+    async def take(self, reply: Reply, most_bytes: int) -> Finish:
         """Fills `reply`, or raises a `BrainError`."""
         turn, bus, prompt = self._turn, self._served.bus, self.fitted.prompt
         while True:
             try:
-                finish = await _call(turn, self._served.brain, prompt, reply, bus.settings.limits.reply_bytes)
+                finish = await _call(turn, self._served.brain, prompt, reply, most_bytes)
                 break
             except BrainError as error:
                 if not self._served.table.repeatable:
@@ -123,7 +123,7 @@ class StepTaker:
 
 
 async def _call(turn: AdmittedTurn, brain: Brain, prompt: Prompt, reply: Reply, most_bytes: int) -> Finish:
-    config, draft, most_bytes = brain.config, reply.new_draft(), most_bytes - reply.kept_size
+    config, draft = brain.config, reply.new_draft()
     try:
         finish = await contained(_stream(brain, prompt, draft, most_bytes), config, config.timeout_seconds, turn.id)
     except CallTimeoutError as error:

@@ -74,7 +74,7 @@ class Thinking:
 
     async def _resume(self) -> None:
         self._journal, self._reply.position = await persistently(lambda: self._served.bus.journals.read(self._turn))
-        self._reply.kept, self._reply.kept_size = self._journal.text, self._journal.size
+        self._reply.kept = self._journal.text
 
     async def _settle_calls(self) -> bool:
         """Whether all have ended. The others wait for a person or an app."""
@@ -113,8 +113,8 @@ class Thinking:
             self.has_journal = True
             lease = await persistently(lambda: served.bus.journals.enter(self._turn, self.exchange(None)))
             if lease is not Lease.HELD:
-                raise LeaseEndedError(lease)
-        finish = await taker.take(self._reply)
+                raise LeaseEndedError
+        finish = await taker.take(self._reply, self._settings.limits.reply_bytes - self._journal.size)
         self._fitted, frozen.shape = taker.fitted, taker.fitted.shape
         if taker.attempt != whole.prompt.attempt:
             whole.prompt = replace(whole.prompt, attempt=taker.attempt)
@@ -176,7 +176,6 @@ class Thinking:
         events, is_new = await reply.keep_draft(), journal.prompt != frozen
         self.has_journal, journal.prompt = True, replace(frozen)
         journal.steps.append(step)
-        reply.kept_size = journal.size
         journal.calls |= {each.record.id: each.record for each in judged}
         journal.results |= {each.record.id: each.error for each in judged if each.error}
         exchange, journals = self.exchange(None), self._served.bus.journals
@@ -184,7 +183,7 @@ class Thinking:
             lambda: journals.record_step(turn, journal, reply.position, events, exchange, with_prompt=is_new)
         )
         if isinstance(position, Lease):
-            raise LeaseEndedError(position)
+            raise LeaseEndedError
         reply.position = position
 
     def _without_its_calls(self, finish: Finish) -> Finish:
