@@ -7,6 +7,7 @@ import json
 import resource
 import sys
 from pathlib import Path
+from time import monotonic
 
 import httpx
 import pytest
@@ -70,10 +71,14 @@ async def test_a_connection_that_sends_nothing_is_closed(impatient, house, dial)
     assert await last_words(reader) is None
 
 
-async def test_a_body_that_stalls_after_its_refusal_gets_no_second_answer(impatient, house, dial):
+async def test_a_body_that_stalls_after_its_refusal_gets_no_second_answer(impatient, house, dial, monkeypatch):
+    # The door's clock stands until the byte is sent: a close that met it unread would be a reset.
+    monkeypatch.setattr(connections, "monotonic", lambda: 0)
     reader, writer = await dial(house, post(b"/nowhere", 100))
     await reader.readuntil(b'"}')
     writer.write(b"{")
+    sent_at = monotonic()
+    monkeypatch.setattr(connections, "monotonic", lambda: monotonic() - sent_at)
     assert await last_words(reader) is None
 
 
